@@ -23,6 +23,14 @@ def to_sql(pieces: Sequence[Piece], dialect: str, *, whole: bool = True) -> str:
     return _Escaper(pieces, dialect).escape(whole)
 
 
+def as_safe(pieces: Sequence[Piece], dialect: str) -> list[Piece]:
+    """Mark the values safe, except those that a macro's or block's own quotes enclose."""
+    escaper = _Escaper(pieces, dialect)
+    escaper.escape(whole=False)
+    bare = {index for value, index in enumerate(escaper.spots) if value not in escaper.enclosed}
+    return [piece._replace(kind=Kind.SAFE) if index in bare else piece for index, piece in enumerate(pieces)]
+
+
 class _Escaper:
     """Reads the unescaped text as the database would, except that no value can close what it stands in.
 
@@ -73,16 +81,19 @@ class _Escaper:
 
     def read_code(self, position: int, end: int) -> None:
         rules = quoting(self.dialect)
-        previous: tuple[Quote, int] | None = None
+        previous, previous_end = LINE_COMMENT, position
         while position <= self.ends[-1] and (opening := rules.opening.search(self.text, position, end)):
             if self.parts_minus_signs(opening):
                 position = opening.start() + 1
                 continue
             quote = rules.opened_by(opening)
-            if previous and opening[0] == "'" and previous[0].backslashes and not quote.backslashes:  # noqa: SIM102
+            if (
+                opening[0] == "'"
+                and previous.backslashes > quote.backslashes
+                and _BETWEEN_CONTINUED_STRINGS.fullmatch(self.text, previous_end, opening.start())
+            ):
                 # PostgreSQL reads this as more of the E'' string before it, and DuckDB does not.
-                if _BETWEEN_CONTINUED_STRINGS.fullmatch(self.text, previous[1], opening.start()):
-                    quote = replace(previous[0], name="continued string", escapes=False)
+                quote = replace(previous, name="continued string", escapes=False)
             stop, position = self.find_closing(quote, opening.end(), end)
             before = max(0, opening.start() - 200)
             if quote.name == DOLLAR_QUOTE.name and _BEFORE_ROUTINE_BODY.search(self.text, before, opening.start()):
@@ -90,7 +101,7 @@ class _Escaper:
             else:
                 self.enclose(quote, opening.end(), stop, closed=stop < position)
             if quote is not LINE_COMMENT:
-                previous = quote, position
+                previous, previous_end = quote, position
 
     def parts_minus_signs(self, opening: re.Match[str]) -> bool:
         """Keep `1-{{ n }}` from becoming a comment, and the launcher's values from opening anything."""

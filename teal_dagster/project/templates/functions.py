@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from jinja2.sandbox import safe_range
+from jinja2.sandbox import MAX_RANGE
 from jinja2.utils import Cycler, Joiner, Namespace
 
 from teal_dagster.project.templates.output import tracked
@@ -30,6 +30,12 @@ def _env(name: Any, default: Any = "") -> Any:
     if value is not None:
         rendering.values.on_env(as_text(name), as_text(value))
     return launched(value) if isinstance(name, Launched) else value
+
+
+def _range(*bounds: int) -> range:
+    if (numbers := range(*bounds))[MAX_RANGE:]:
+        raise Refusal(f"A range holds at most {MAX_RANGE:,} numbers. Make them in SQL.")
+    return numbers
 
 
 def _input() -> object:
@@ -61,7 +67,7 @@ WITHOUT_ARGUMENTS: dict[str, Callable[[], object]] = {
 OURS: dict[str, Callable[..., object]] = {**WITHOUT_ARGUMENTS, "Ref": _ref, "ENV": _env}
 GLOBALS: dict[str, Callable[..., object]] = {
     **OURS,
-    "range": tracked("range", safe_range),
+    "range": tracked("range", _range),
     "dict": dict,
     "namespace": Namespace,
     "cycler": Cycler,

@@ -134,9 +134,9 @@ def _split(value: Any, separator: Any) -> list[str]:
 
 
 def _replace(value: Any, old: Any, new: Any, count: int = -1) -> str:
-    value, old, new = as_text(value), as_text(old), as_text(new)
-    check_size(value.count(old) * len(new))
-    return value.replace(old, new, count)
+    text, before, after = as_text(value), as_text(old), as_text(new)
+    check_size(text.count(before) * len(after))
+    return text.replace(before, after, count)
 
 
 def _end(index: int) -> Callable[[Any], Any]:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
 from typing import Any, SupportsIndex
 
-from teal_dagster.project.templates.escaping import to_sql
+from teal_dagster.project.templates.escaping import as_safe, to_sql
 from teal_dagster.project.templates.operations import check_widths
-from teal_dagster.project.templates.state import ITEM_STEPS, check_size, current
+from teal_dagster.project.templates.state import BULK_STEPS, ITEM_STEPS, check_size, current
 from teal_dagster.project.templates.text import (
     Kind,
     Launched,
@@ -41,7 +41,7 @@ class Output(str):
     def __getitem__(self, key: SupportsIndex | slice) -> str:
         return self.settled()[key]
 
-    def __iter__(self) -> Iterator[str]:  # type: ignore[override]
+    def __iter__(self) -> Iterator[str]:
         return iter(self.settled())
 
     def settled(self) -> str:
@@ -58,16 +58,19 @@ def collect(outputs: Iterable[Output]) -> Output:
     return Output(pieces)
 
 
-def pieces_of(value: Any, kind: Kind = Kind.VALUE) -> Sequence[Piece]:
+def pieces_of(value: Any) -> Sequence[Piece]:
     if isinstance(value, Output):
         return value.pieces
     origins = _origins(value)
-    return [Piece(as_text(_settle(value) if origins & _OUTPUT else value), kind, launched=bool(origins & _LAUNCHED))]
+    text = as_text(_settle(value) if origins & _OUTPUT else value)
+    return [Piece(text, Kind.VALUE, launched=bool(origins & _LAUNCHED))]
 
 
 def safe(value: Any) -> Any:
-    # A macro's output needs no mark, and the values in it keep their own.
-    return Output(pieces_of(value, Kind.SAFE)) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    current.get().spend(len(pieces := pieces_of(value)) * ITEM_STEPS)
+    return Output(as_safe(pieces, current.get().values.dialect))
 
 
 def concatenate(*values: Any) -> Any:
@@ -110,7 +113,7 @@ def tracked(name: str, function: Callable[..., Any], owner: object = None) -> Ca
 
 def _spend_on(characters: int) -> None:
     check_size(characters)
-    current.get().spend(characters / 1000)
+    current.get().spend(characters * BULK_STEPS)
 
 
 def _check_growth(name: str, given: list[Any]) -> None:

@@ -1,11 +1,10 @@
-"""Rewrites a parsed skeleton so that it prints pieces and follows pongo2's rules, and the helpers that it then calls."""
+"""Rewrites a parsed skeleton so that it prints pieces and follows pongo2's rules, with the helpers for that."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import reduce
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from jinja2 import nodes, pass_context
 from jinja2.runtime import Context, LoopContext
@@ -15,7 +14,7 @@ from teal_dagster.project.templates.functions import WITHOUT_ARGUMENTS
 from teal_dagster.project.templates.operations import compare
 from teal_dagster.project.templates.output import Output, concatenate, pieces_of
 from teal_dagster.project.templates.source import REF_SLOT
-from teal_dagster.project.templates.state import check_size, current
+from teal_dagster.project.templates.state import BULK_STEPS, check_size, current
 from teal_dagster.project.templates.syntax import carried_names, helper
 from teal_dagster.project.templates.text import Piece, Refusal, as_text
 
@@ -53,12 +52,8 @@ class Rewriter(NodeTransformer):
         return helper("concatenate", *map(self.visit, node.nodes))
 
     def visit_Compare(self, node: nodes.Compare) -> nodes.Expr:
-        sides = [self.visit(side) for side in (node.expr, *(operand.expr for operand in node.ops))]
-        tests: list[nodes.Expr] = [
-            helper("compare", left, nodes.Const(operand.op), right)
-            for left, operand, right in zip(sides, node.ops, sides[1:], strict=False)
-        ]
-        return reduce(lambda left, right: nodes.And(left, right, lineno=node.lineno), tests)
+        chain = [part for operand in node.ops for part in (nodes.Const(operand.op), self.visit(operand.expr))]
+        return helper("compare", self.visit(node.expr), *chain)
 
     def visit_CondExpr(self, node: nodes.CondExpr) -> nodes.Node:
         node.expr2 = node.expr2 or nodes.Const("", lineno=node.lineno)
@@ -77,7 +72,7 @@ class Rewriter(NodeTransformer):
     def visit_For(self, node: nodes.For) -> list[nodes.Node]:
         names = carried_names(node)
         self.generic_visit(node)
-        node.iter = helper("turns", node.iter)
+        node.iter = helper("turns", cast(nodes.Expr, node.iter))
         before: list[nodes.Node] = []
         if names:
             kept = f"_kept_{node.lineno}"
@@ -110,8 +105,12 @@ def _text(_: Context, file: str, line: int) -> Output:
 @pass_context
 def _print(_: Context, file: str, line: int, value: Any) -> Output:
     source = current.get().sources[file]
-    here = {"file": source.file, "line": source.lines[line]}
-    return _printed([piece if piece.file else piece._replace(**here) for piece in pieces_of(value)])  # type: ignore[arg-type]
+    file, line = source.file, source.lines[line]
+    return _printed([piece if piece.file else piece._replace(file=file, line=line) for piece in pieces_of(value)])
+
+
+def _slot(file: str, line: int) -> str:
+    return current.get().sources[file].slots[line]
 
 
 def _turns(items: Any) -> list[Any]:
@@ -120,10 +119,16 @@ def _turns(items: Any) -> list[Any]:
 
 
 def order(items: Any, in_order: bool, backwards: bool) -> list[Any]:
-    items = list(items)
+    ordered = list(items)
     if in_order:
-        items.sort(key=None if all(isinstance(item, int | float) for item in items) else as_text)
-    return items[::-1] if backwards else items
+        ordered.sort(key=None if all(isinstance(item, int | float) for item in ordered) else as_text)
+    return ordered[::-1] if backwards else ordered
+
+
+def _compare(*chain: Any) -> bool:
+    """Evaluate a chain such as `1, "lt", x, "lt", 9`."""
+    current.get().spend(sum(len(side) for side in chain[2::2] if isinstance(side, str | list | tuple)) * BULK_STEPS)
+    return all(map(compare, chain[::2], chain[1::2], chain[2::2]))
 
 
 def _forloop(loop: LoopContext, parent: Any) -> SimpleNamespace:
@@ -150,13 +155,13 @@ def _agree(jinja: Any, pongo: Any) -> Any:
 
 HELPERS: dict[str, Callable[..., Any]] = {
     "@agree": _agree,
-    "@compare": compare,
+    "@compare": _compare,
     "@concatenate": concatenate,
     "@forloop": _forloop,
     "@keep": _keep,
     "@order": order,
     "@print": _print,
-    "@slot": lambda file, line: current.get().sources[file].slots[line],
+    "@slot": _slot,
     "@text": _text,
     "@turns": _turns,
 }

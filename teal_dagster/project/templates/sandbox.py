@@ -17,12 +17,13 @@ from teal_dagster.project.templates import operations
 from teal_dagster.project.templates.functions import GLOBALS
 from teal_dagster.project.templates.output import Output, collect, concatenate, safe, tracked
 from teal_dagster.project.templates.rewrite import HELPERS, Rewriter
-from teal_dagster.project.templates.state import ITEM_STEPS, MAX_DEPTH, current
+from teal_dagster.project.templates.state import BULK_STEPS, ITEM_STEPS, MAX_DEPTH, current
 from teal_dagster.project.templates.syntax import TealParser
 from teal_dagster.project.templates.text import Refusal, defined
 
 # These hand values on as they are, marks and all.
 _TRANSPARENT = frozenset({"count", "d", "default", "default:", "first", "last", "length"})
+_CHEAP_METHODS = frozenset({"append", "get", "pop", "update"})
 TOO_DEEP = f"Macros or includes nest more than {MAX_DEPTH} deep. Check for one that calls itself without end."
 
 
@@ -55,7 +56,7 @@ class _Sandbox(SandboxedEnvironment):
             return concatenate(left, right)
         return super().call_binop(context, operator, left, right)
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         rendering = current.get()
         rendering.spend(1)
         rendering.depth += 1
@@ -108,7 +109,9 @@ def _container_method(method: Callable[..., Any], owner: list[Any] | dict[Any, A
     def call(*args: Any, **kwargs: Any) -> Any:
         size = len(owner)
         result = method(*args, **kwargs)
-        current.get().spend(max(0, len(owner) - size) * ITEM_STEPS)
+        current.get().spend(
+            size * BULK_STEPS * (method.__name__ not in _CHEAP_METHODS) + abs(len(owner) - size) * ITEM_STEPS
+        )
         return list(result) if isinstance(result, MappingView) else result  # type: ignore[call-overload]
 
     return call

@@ -43,14 +43,14 @@ class Survey(NodeVisitor):
         self.problems: set[Problem] = set()
         self.open_files: list[str] = []
         self.open_macros: list[Macro] = []
-        self.macros: dict[int, Macro] = {}
+        self.macros: dict[tuple[str, int], Macro] = {}
         self.is_hypothetical = False  # in code that is checked although nothing is known to reach it
         self.steps = 0
         self.last = source, 1
         try:
             self.file(Frame("", source, ChainMap()))
             # A macro's body may use names that are set after it, so it is checked last.
-            self.is_hypothetical, checked = True, set[int]()
+            self.is_hypothetical, checked = True, set[tuple[str, int]]()
             while waiting := [key for key in self.macros if key not in checked]:
                 for key in waiting:
                     checked.add(key)
@@ -70,7 +70,7 @@ class Survey(NodeVisitor):
             tree = None if source.problems else parse(source.skeleton)
         except (TemplateSyntaxError, ValueError) as error:  # Python refuses a literal with thousands of digits
             tree, message = None, str(getattr(error, "message", error)).rstrip(".")
-            hint = f" {VERBATIM_HINT}" if "print statement" in message else ""
+            hint = f" {VERBATIM_HINT}" if "print statement" in message or "unexpected '}'" in message else ""
             message = f"Template syntax: {message}{'' if message.endswith('?') else '.'}{hint}"
             self.problems.add(Problem(source.place(getattr(error, "lineno", 1)), message))
         if tree is None:
@@ -92,7 +92,7 @@ class Survey(NodeVisitor):
         if self.steps > MAX_STEPS:
             raise Refusal(f"Following the template's loops, macros and includes takes over {MAX_STEPS:,} steps.")
 
-    def generic_visit(self, node: nodes.Node, frame: Frame) -> None:  # type: ignore[override]
+    def generic_visit(self, node: nodes.Node, frame: Frame) -> None:
         self.walk(node.iter_child_nodes(), frame)
 
     def bind(self, target: nodes.Node, values: Known, frame: Frame) -> None:
@@ -222,7 +222,7 @@ class Survey(NodeVisitor):
 
     def visit_Macro(self, node: nodes.Macro, frame: Frame) -> None:
         macro = Macro(node, frame)
-        self.macros.setdefault(hash((frame.key, id(node))), macro)
+        self.macros.setdefault((frame.key, id(node)), macro)
         self.bind_name(node.name, (macro,), node, frame)
 
     def visit_CallBlock(self, node: nodes.CallBlock, frame: Frame) -> None:

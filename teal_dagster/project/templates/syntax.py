@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from copy import deepcopy
 from functools import reduce
+from typing import Any
 
 from jinja2 import nodes
 from jinja2.parser import Parser
 
 from teal_dagster.errors import did_you_mean
 
-_TAGS = ("call", "comment", "do", "filter", "for", "from", "if", "import", "include", "macro", "raw", "set")
-_TAGS += ("templatetag", "verbatim", "with")  # type: ignore[assignment]
+_JINJA_TAGS = ("call", "do", "filter", "for", "from", "if", "import", "include", "macro", "raw", "set", "with")
+_TAGS = sorted((*_JINJA_TAGS, "comment", "templatetag", "verbatim"))
 # After these, a colon belongs to a slice or a dictionary: `name[prefix|length:]`.
 _TAKE_NO_ARGUMENT = frozenset({"abs", "count", "first", "int", "integer", "last", "length", "lower", "upper"})
+_MAX_NESTED_READINGS = 30  # each level of them doubles the tree
 
 
 def helper(name: str, subject: nodes.Expr, *args: nodes.Expr) -> nodes.Filter:
@@ -77,6 +79,8 @@ class TealParser(Parser):
         if all(len(group) == 1 for group in groups[:-1]):
             return jinja
         # pongo2 reads `a and b or c` as `a and (b or c)`. Both readings are computed, and must agree.
+        if sum(node.name == "@agree" for node in jinja.find_all(nodes.Filter)) > _MAX_NESTED_READINGS:
+            self.fail("this condition mixes `and` with `or` too often. Add parentheses", lineno)
         *earlier, last = deepcopy(groups)
         pongo = reduce(both, last)
         for group in reversed(earlier):
@@ -98,7 +102,7 @@ class TealParser(Parser):
         otherwise = [] if ended else self.parse_statements(("name:endfor",), drop_needle=True)
         return nodes.For(target, items, body, otherwise, test, recursive, lineno=lineno)
 
-    def parse_signature(self, node: nodes.Macro | nodes.CallBlock) -> None:
+    def parse_signature(self, node: Any) -> None:
         super().parse_signature(node)
         self.stream.skip_if("name:export")
 

@@ -51,7 +51,7 @@ class LaunchedStr(Launched, str):
     def __getitem__(self, key: SupportsIndex | slice) -> str:
         return LaunchedStr(super().__getitem__(key))
 
-    def __iter__(self) -> Iterator[str]:  # type: ignore[override]
+    def __iter__(self) -> Iterator[str]:
         return map(LaunchedStr, super().__iter__())
 
 
