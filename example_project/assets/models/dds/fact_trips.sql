@@ -1,0 +1,48 @@
+{{ define "profile.yaml" }}
+description: |
+  One row for each trip, with its fare. A run appends the trips that ended since the last one.
+
+  - Casual riders pay 1.00 to unlock; members do not.
+  - Each started minute costs 0.10 on a classic bike and 0.25 on an electric one.
+  - A bike docked again within a minute is a false start, not a trip.
+materialization: incremental
+primary_key_fields: [trip_id]
+indexes:
+  - name: bike
+    fields: [bike_id]
+tests:
+  - name: dds.trips_use_known_stations
+  - name: dds.one_trip_at_a_time
+{{ end }}
+
+with rentals as (
+    select *, date_diff('second', started_at, ended_at) as seconds
+    from {{ Ref("staging.trips") }}
+    {% if IsIncremental() %}
+    -- Docks report a rental when it ends, so one that started earlier can still be new.
+    where ended_at > (select max(ended_at) from {{ this() }})
+    {% endif %}
+),
+
+trips as (
+    select *, cast(ceil(seconds / 60) as integer) as minutes
+    from rentals
+    where seconds >= 60
+)
+
+select
+    trips.trip_id,
+    trips.bike_id,
+    trips.start_station_id,
+    trips.end_station_id,
+    trips.started_at,
+    trips.ended_at,
+    trips.plan,
+    trips.minutes,
+    cast(
+        case trips.plan when 'casual' then 1.00 else 0 end
+        + trips.minutes * case bikes.kind when 'electric' then 0.25 when 'classic' then 0.10 end
+        as decimal(8, 2)
+    ) as fare
+from trips
+left join {{ Ref("staging.bikes") }} as bikes on bikes.bike_id = trips.bike_id
