@@ -1,0 +1,59 @@
+"""Each tool, set up to build the generated project from nothing."""
+
+import compileall
+import os
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+
+import teal_dagster
+from benchmarks.generator import DATABASE, Model, dbt, plain_sql, teal, write_files
+from benchmarks.process import execute
+from benchmarks.timing import Contender
+
+_RUN_SCRIPT = "import sys, duckdb; duckdb.connect(sys.argv[1]).execute(open(sys.argv[2]).read()).fetchall()"
+
+
+def ours(folder: Path, models: list[Model], threads: int) -> Contender:
+    write_files(folder, teal.files(models))
+    # An editable install has no bytecode yet, and the peer's has.
+    compileall.compile_dir(Path(teal_dagster.__file__).parent, quiet=1)
+    command = [sys.executable, "-m", "teal_dagster", "run", "--threads", str(threads)]
+    return Contender("teal-dagster", folder, command, partial(_reset, folder, ".teal"))
+
+
+def dagster_dbt(folder: Path, models: list[Model], threads: int, scripts: Path, *, metadata: bool) -> Contender:
+    write_files(folder, dbt.files(models))
+    home = folder / "dagster_home"
+    env = {
+        "PATH": f"{scripts}{os.pathsep}{os.environ.get('PATH', os.defpath)}",  # dagster-dbt looks for dbt there
+        "DAGSTER_HOME": str(home),
+        "BENCH_THREADS": str(threads),
+        "BENCH_METADATA": "1" if metadata else "",
+    }
+    # Untimed, because a deployment ships its manifest ready made.
+    execute([scripts / "dbt", "parse"], folder, env)
+
+    def reset() -> None:
+        _reset(folder, home.name)
+        write_files(home, [("dagster.yaml", "telemetry:\n  enabled: false\n")])
+
+    name = "dagster-dbt with row counts and columns" if metadata else "dagster-dbt"
+    arguments = ["asset", "materialize", "-f", "definitions.py", "--select", "*"]
+    return Contender(name, folder, [scripts / "dagster", *arguments], reset, env)
+
+
+def plain_duckdb(folder: Path, models: list[Model]) -> Contender:
+    write_files(folder, plain_sql.files(models))
+    command = [sys.executable, "-c", _RUN_SCRIPT, DATABASE, plain_sql.SCRIPT]
+    return Contender("DuckDB alone", folder, command, partial(_reset, folder))
+
+
+def _reset(folder: Path, *state: str) -> None:
+    """Remove the database and the named folders, so that the next run is a first build."""
+    store = (folder / DATABASE).parent
+    for path in (store, *(folder / name for name in state)):
+        if path.exists():
+            shutil.rmtree(path)
+    store.mkdir()

@@ -1,0 +1,33 @@
+"""dagster-dbt's own virtual environment: dbt's dependencies stay out of ours."""
+
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.process import execute
+from benchmarks.report import progress
+
+# Its source distribution downloads a file while it builds, so take a release that has wheels.
+_PARSER, _PARSER_VERSION = "dbt-core-experimental-parser", "2.0.0a4"
+
+
+def ensure_dbt_venv(venv: Path) -> Path:
+    """Install what is missing, and return the folder that holds `dbt` and `dagster`."""
+    venv = venv.expanduser().absolute()
+    scripts, stamp, overrides = venv / "bin", venv / "installed.txt", venv / "overrides.txt"
+    # The same Dagster and DuckDB as ours, so that only the plugins differ.
+    shared = [f"{name}=={version(name)}" for name in ("dagster", "duckdb")]
+    requirements = ["dbt-core==1.12.8", "dbt-duckdb", "dagster-dbt", *shared]
+    if stamp.exists() and stamp.read_text().splitlines() == requirements:
+        return scripts
+
+    progress(f"Installing dagster-dbt in {venv}")
+    python = scripts / "python"
+    execute([sys.executable, "-m", "venv", venv])
+    execute([python, "-m", "pip", "install", "uv"])
+    overrides.write_text(f"{_PARSER}=={_PARSER_VERSION}\n")
+    # Without bytecode, the peer's first run would be charged for compiling it.
+    flags = ["--compile-bytecode", "--only-binary", _PARSER, "--override", overrides.name]
+    execute([scripts / "uv", "pip", "install", "--python", python, *flags, *requirements], cwd=venv)
+    stamp.write_text("\n".join(requirements))
+    return scripts

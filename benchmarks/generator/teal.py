@@ -1,0 +1,35 @@
+"""The graph as a Teal project."""
+
+from benchmarks.generator.dag import STAGES, Model, key_test
+from benchmarks.generator.layout import DATABASE, Files, new_rows_only, sql_path
+
+
+def files(models: list[Model]) -> Files:
+    def ref(name: str) -> str:
+        return f'{{{{ Ref("{name}") }}}}'
+
+    def header(body: str) -> str:
+        return f'{{{{ define "profile.yaml" }}}}\n{body}{{{{ end }}}}\n\n'
+
+    yield (
+        "config.yaml",
+        (
+            "version: '1.0.0'\nmodule: example.com/bench\nconnections:\n"
+            f"  - name: default\n    type: duckdb\n    config:\n      path: {DATABASE}\n"
+        ),
+    )
+    yield (
+        "profile.yaml",
+        (
+            "version: '1.0.0'\nname: bench\nconnection: default\nmodels:\n  stages:\n"
+            + "".join(f"    - name: {stage}\n" for stage in STAGES)
+        ),
+    )
+    for m in models:
+        profile = f"    materialization: '{m.kind}'\n"
+        if m.test:
+            profile += f"    tests:\n      - name: '{m.test}'\n"
+            test = header("    connection: 'default'\n") + key_test(ref(m.name)) + "\n"
+            yield sql_path("assets/tests", m.test), test
+        query = m.sql(ref, new_rows_only("IsIncremental()", "this()"))
+        yield sql_path("assets/models", m.name), header(profile) + query

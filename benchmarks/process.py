@@ -1,0 +1,35 @@
+"""Child processes, in an environment that is the same for every tool."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from benchmarks import BenchmarkError
+
+Command = Sequence[str | Path]
+
+_TELEMETRY_OFF = {"DO_NOT_TRACK": "1", "DAGSTER_DISABLE_TELEMETRY": "1"}
+_LINES_SHOWN = 40
+
+
+def execute(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> None:
+    """Run to the end. The output is shown only on failure."""
+    # The caller's own Dagster home and dbt settings must be neither used nor written to.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DAGSTER_", "DBT_"))}
+    try:
+        subprocess.run(
+            command,
+            cwd=cwd,
+            env={**inherited, **_TELEMETRY_OFF, **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            check=True,
+        )
+    except OSError as error:
+        raise BenchmarkError(f"cannot start {command[0]}: {error.strerror}") from None
+    except subprocess.CalledProcessError as error:
+        tail = "\n".join(error.output.decode(errors="replace").splitlines()[-_LINES_SHOWN:])
+        raise BenchmarkError(f"{shlex.join(map(str, command))} exited with {error.returncode}:\n{tail}") from None
