@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+EXAMPLE := example_project
+EXAMPLE_HOME := $(EXAMPLE)/.teal
+PORT ?= 3000
+BENCH ?= run
+
+# An empty DAGSTER_HOME keeps the history in the example's own folder, where `make dev` looks.
+RUN_EXAMPLE := DAGSTER_HOME= $(BIN)/teal-dagster run --project-path $(EXAMPLE)
+
+.PHONY: run test lint dev bench
+
+run: $(VENV)/.installed-base
+	$(RUN_EXAMPLE)
+
+test: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/mypy benchmarks
+	$(BIN)/lint-imports
+
+dev: $(VENV)/.installed-ui $(EXAMPLE_HOME)/dagster.yaml
+	DAGSTER_HOME="$(CURDIR)/$(EXAMPLE_HOME)" DAGSTER_DISABLE_TELEMETRY=1 \
+		$(BIN)/dagster dev --workspace workspace.yaml --host 127.0.0.1 --port $(PORT)
+
+# For example: make bench BENCH="run --models 200 --dbt-metadata"
+bench: $(VENV)/.installed-base
+	$(BIN)/python -m benchmarks $(BENCH)
+
+$(EXAMPLE_HOME)/dagster.yaml: | $(VENV)/.installed-base
+	$(RUN_EXAMPLE)
+
+# uv installs several times as fast as pip.
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed: make PYTHON=...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet uv
+
+# One stamp for each extra; "base" is the package with none.
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.$(filter-out [base],[$*])'
+	@touch $@
