@@ -1,0 +1,27 @@
+"""Run Teal projects on Dagster."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.base import Backend as Backend
+    from teal_dagster.dagster_ext.definitions import teal_definitions as teal_definitions
+    from teal_dagster.dagster_ext.executor import teal_executor as teal_executor
+    from teal_dagster.errors import TealError as TealError
+    from teal_dagster.project.loader import load_project as load_project
+
+# Imported on first use, so that commands which run nothing do not wait for Dagster.
+_HOMES = {
+    "Backend": "backends.base",
+    "TealError": "errors",
+    "load_project": "project.loader",
+    "teal_definitions": "dagster_ext.definitions",
+    "teal_executor": "dagster_ext.executor",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

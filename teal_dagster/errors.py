@@ -48,6 +48,19 @@ class ProjectError(UsageError):
         return "\n".join(map(str, self.problems))
 
 
+class DatabaseError(TealError):
+    """A database refused a statement. `line` counts from the statement's first line, and is 0 if unknown."""
+
+    def __init__(self, message: str, statement: str = "", line: int = 0) -> None:
+        super().__init__(message)
+        self.statement, self.line = statement, line
+
+
+class Cancelled(TealError):
+    def __str__(self) -> str:
+        return "The run was cancelled."
+
+
 def nearest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """Return the known name that `name` most resembles, letter case aside."""
     by_folded = {candidate.lower(): candidate for candidate in known}

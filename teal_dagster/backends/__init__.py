@@ -1,0 +1,1 @@
+"""One module for each database, behind the classes in `base` and `session`."""

@@ -1,0 +1,141 @@
+"""The class that a database implements."""
+
+from __future__ import annotations
+
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from teal_dagster.errors import Cancelled, TealError
+from teal_dagster.project.connections import Connection, ConnectionConfig
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.session import Session
+
+_PLAIN_NAME = re.compile(r"[^\W\d]\w*")
+_RESERVED = """
+    all analyse analyze and any array as asc asymmetric authorization binary both case cast check collate collation
+    column concurrently constraint create cross default deferrable desc distinct do else end except false fetch for
+    foreign freeze from full group having ilike in initially inner intersect into is isnull join lateral leading left
+    like limit natural not notnull null offset on only or order outer overlaps placing primary references returning
+    right select similar some symmetric table tablesample then to trailing true union unique using variadic verbose
+    when where window with
+"""
+
+
+@dataclass(frozen=True)
+class Relation:
+    """A table or view, by the names under which it is stored. A temporary one has no schema."""
+
+    schema: str | None
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}" if self.schema else self.name
+
+
+class Backend(ABC):
+    """One connection of one run.
+
+    The class states a database's facts, and an instance hands out sessions. Loading a project imports the class,
+    so its module must import the driver only when a session opens.
+    """
+
+    Config: ClassVar[type[ConnectionConfig]]
+    #: sqlglot's name for the database's SQL.
+    dialect: ClassVar[str]
+    reserved_words: ClassVar[frozenset[str]] = frozenset(_RESERVED.split())
+    name_quote: ClassVar[str] = '"'
+
+    def __init__(self, connection: Connection, root: Path) -> None:
+        self.name = connection.name
+        self.config: Any = connection.config
+        self.root = root
+        self.cancelled = threading.Event()
+        self._sessions: set[Session] = set()
+
+    @classmethod
+    def stored_name(cls, name: str) -> str:
+        """Return the name under which the database stores an object that was named without quotes."""
+        return name
+
+    @classmethod
+    def name_problem(cls, config: Any, stage: str, name: str) -> str | None:
+        """Say why a model cannot have this name here, if it cannot."""
+        return None
+
+    @classmethod
+    def relation(cls, schema: str | None, name: str) -> Relation:
+        return Relation(schema and cls.stored_name(schema), cls.stored_name(name))
+
+    @classmethod
+    def quote(cls, name: str) -> str:
+        return cls.name_quote + name.replace(cls.name_quote, cls.name_quote * 2) + cls.name_quote
+
+    @classmethod
+    def literal(cls, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    @classmethod
+    def spell(cls, *names: str) -> str:
+        """Write a name for a template: as Teal prints it, with quotes only where it needs them."""
+        return ".".join(name if cls._is_plain(name) else cls.quote(cls.stored_name(name)) for name in names)
+
+    @classmethod
+    def spell_stored(cls, name: str) -> str:
+        """Write a name that the database reported, with quotes only where it needs them."""
+        return name if cls._is_plain(name) and cls.stored_name(name) == name else cls.quote(name)
+
+    @classmethod
+    def _is_plain(cls, name: str) -> bool:
+        return bool(_PLAIN_NAME.fullmatch(name)) and name.lower() not in cls.reserved_words
+
+    @property
+    def lock_order(self) -> str:
+        """A step takes its sessions in this order, which must be the same in every process."""
+        return f"connection {self.name}"
+
+    @abstractmethod
+    def connect(self, notify: Callable[[str], None], *, alone: bool) -> AbstractContextManager[Session]:
+        """Open a session. Its temporary tables and settings must end with it.
+
+        `notify` tells the user what it waits for. `alone` is set for a script, which may touch any table.
+        """
+
+    @contextmanager
+    def session(self, notify: Callable[[str], None] = lambda _: None, *, alone: bool = False) -> Iterator[Session]:
+        with self.connect(notify, alone=alone) as session:
+            self._sessions.add(session)
+            try:
+                yield session
+            finally:
+                self._sessions.discard(session)
+
+    @contextmanager
+    def opening(self) -> Iterator[None]:
+        """Name the connection in an error from the block."""
+        try:
+            yield
+        except Cancelled:
+            raise
+        except (TealError, OSError) as error:
+            raise TealError(f"Cannot open the connection '{self.name}': {' '.join(str(error).split())}") from None
+
+    def cancel(self) -> None:
+        """Stop the running statements and refuse new ones. Called from another thread."""
+        self.cancelled.set()
+        for session in list(self._sessions):
+            session.interrupt()
+
+    def raise_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise Cancelled
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release what is kept open between sessions."""

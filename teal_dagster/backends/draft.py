@@ -1,0 +1,78 @@
+"""A change to one relation that readers see whole or not at all."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from teal_dagster.backends.base import Relation
+from teal_dagster.backends.types import Column
+from teal_dagster.project.model import Index
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.session import RelationKind, Session
+
+#: Gives the current SQL of a view that the project owns, and None for any other.
+ProjectViews = Callable[[Relation], str | None]
+
+
+class Draft:
+    """Changes the relation in place, inside a transaction. That suits databases with transactional DDL."""
+
+    def __init__(self, session: Session, target: Relation, project_views: ProjectViews) -> None:
+        self.session = session
+        self.target = target
+        self.project_views = project_views
+        self.stored: RelationKind | None = session.kind(target)
+        #: Where the rows can be read and written until they are published.
+        self.relation = target
+
+    @property
+    def sql(self) -> str:
+        return self.session.sql(self.relation)
+
+    @contextmanager
+    def publishing(self) -> Iterator[None]:
+        """Publish what the block does when it ends, or none of it if it raises."""
+        with self.session.transaction():
+            yield
+
+    def drop(self) -> None:
+        if self.stored:
+            self.session.execute(f"DROP {self.stored.upper()} {self.sql}")
+
+    def replace_table(self, query: str, own_indexes: Collection[str]) -> int:
+        """Hold just the query's rows and columns, with none of `own_indexes`. Return the row count."""
+        if self.stored == "view":
+            self.drop()
+        return self.session.execute(f"CREATE OR REPLACE TABLE {self.sql} AS {query}")
+
+    def replace_view(self, query: str) -> None:
+        if self.stored == "table":
+            self.drop()
+        self.session.execute(f"CREATE OR REPLACE VIEW {self.sql} AS {query}")
+
+    def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
+        """Change a table's shape and keep its rows. A retyped column is all NULL or gets a wider type."""
+        session = self.session
+        for name in dropped_indexes:
+            session.execute(f"DROP INDEX {session.sql(Relation(self.relation.schema, name))}")
+        for column in retyped:
+            name, new = session.quote(column.name), column.type.name
+            session.execute(f"ALTER TABLE {self.sql} ALTER COLUMN {name} TYPE {new} USING {self.converted(column)}")
+        for column in added:
+            session.execute(f"ALTER TABLE {self.sql} ADD COLUMN {session.quote(column.name)} {column.type.name}")
+
+    def converted(self, column: Column) -> str:
+        return f"CAST({self.session.quote(column.name)} AS {column.type.name})"
+
+    def create_index(self, index: Index) -> None:
+        """Create an index whose fields are SQL already."""
+        kind = "UNIQUE INDEX" if index.unique else "INDEX"
+        self.session.execute(
+            f"CREATE {kind} {self.session.quote(index.name)} ON {self.sql} ({', '.join(index.fields)})"
+        )
+
+    def append(self, columns: Sequence[Column], query: str) -> int:
+        return self.session.execute(f"INSERT INTO {self.sql} ({self.session.names(columns)}) {query}")

@@ -1,0 +1,93 @@
+"""DuckDB."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from teal_dagster.backends.base import Backend
+from teal_dagster.project.connections import ConnectionConfig, Settings
+from teal_dagster.project.secrets import remember_if_secret
+from teal_dagster.project.sections import Many
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.duckdb.file import SharedFile
+    from teal_dagster.backends.duckdb.session import DuckDBSession
+
+_RESERVED = """
+    anti asof at by columns describe generated glob lambda map pivot pivot_longer pivot_wider positional qualify semi
+    show struct summarize try_cast tuple unpack unpivot
+"""
+_NOT_A_FILE = re.compile(r":memory:|[a-z]{2,}:")
+
+
+class Parameter(Settings):
+    name: str
+    value: str = ""
+    value_env: str = ""
+
+
+class DuckDBConfig(ConnectionConfig):
+    path: str = ""
+    path_env: str = ""
+    extensions: Many[str] = ()
+    extraParams: Many[Parameter] = ()
+
+    def required_keys(self) -> tuple[str, ...]:
+        return ("path",)
+
+    def address(self, root: Path) -> Hashable:
+        return self.path_env, _located(self.path, root)
+
+    def parameters(self) -> dict[str, str]:
+        return {item.name: value for item in self.extraParams if (value := item.setting("value"))}
+
+    def remember_secrets(self) -> None:
+        for item in self.extraParams:
+            remember_if_secret(f"{item.name}_{item.value_env}", item.setting("value"))
+
+
+def _located(path: str, root: Path) -> Path | str:
+    return path if _NOT_A_FILE.match(path) else (root / Path(path).expanduser()).resolve()
+
+
+class DuckDB(Backend):
+    Config = DuckDBConfig
+    dialect = "duckdb"
+    reserved_words = Backend.reserved_words | set(_RESERVED.split())
+    config: DuckDBConfig
+
+    @classmethod
+    def name_problem(cls, config: DuckDBConfig, stage: str, name: str) -> str | None:
+        if Path(config.path).name.partition(".")[0].lower() == stage.lower():
+            return f"DuckDB cannot tell the stage '{stage}' from the file {config.path}. Rename the file."
+        return None
+
+    @cached_property
+    def file(self) -> SharedFile:
+        from teal_dagster.backends.duckdb.file import SharedFile
+
+        with self.opening():
+            return SharedFile.at(_located(self.config.setting("path", required=True), self.root))
+
+    @property
+    def lock_order(self) -> str:
+        return f"file {self.file.path}"
+
+    @contextmanager
+    def connect(self, notify: Callable[[str], None], *, alone: bool) -> Iterator[DuckDBSession]:
+        from teal_dagster.backends.duckdb.session import DuckDBSession
+
+        with self.file.use(self, notify, alone=alone) as cursor:
+            session = DuckDBSession(self, cursor)
+            with self.opening():
+                session.set_up()
+            yield session
+
+    def close(self) -> None:
+        if "file" in self.__dict__:
+            self.file.let_go(self)

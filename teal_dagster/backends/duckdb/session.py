@@ -1,0 +1,171 @@
+"""A DuckDB session."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
+
+import duckdb
+
+from teal_dagster.backends.base import Relation
+from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.duckdb import types
+from teal_dagster.backends.duckdb.file import FORMAT_SETTING
+from teal_dagster.backends.session import RelationKind, Session, database_error, subquery
+from teal_dagster.backends.statements import Statement, split
+from teal_dagster.backends.types import Column, SqlType
+from teal_dagster.errors import DatabaseError
+from teal_dagster.project.model import Index
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.duckdb import DuckDB
+
+_UNTYPED = '"NULL"'
+
+
+class DuckDBDraft(Draft):
+    session: DuckDBSession
+
+    def replace_table(self, query: str, own_indexes: Collection[str]) -> int:
+        rows = super().replace_table(query, own_indexes)
+        untyped = [column for column in self.session.columns(self.relation) if _UNTYPED in column.type.name]
+        super().alter([], [_typed(column) for column in untyped], [])
+        return rows
+
+    def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
+        session = self.session
+        indexes = session.index_rows(self.relation) if retyped or dropped_indexes else []
+        if indexes:
+            # An index blocks retyping, and one dropped inside the transaction still blocks and still enforces.
+            casts = ", ".join(f"{self.converted(column)} AS {session.quote(column.name)}" for column in retyped)
+            self.replace_table(f"SELECT * {f'REPLACE ({casts})' if casts else ''} FROM {self.sql}", ())
+        super().alter([_typed(column) for column in added], [] if indexes else retyped, [])
+        for name, _, _, definition in indexes:
+            if name not in dropped_indexes:
+                session.execute(definition)
+
+
+def _typed(column: Column) -> Column:
+    """Store an untyped NULL as Teal's DuckDB does, as an integer: it cannot open a file that holds anything else."""
+    return replace(column, type=replace(column.type, name=column.type.name.replace(_UNTYPED, "INTEGER")))
+
+
+class DuckDBSession(Session):
+    draft_class = DuckDBDraft
+    backend: DuckDB
+
+    def __init__(self, backend: DuckDB, cursor: duckdb.DuckDBPyConnection) -> None:
+        super().__init__(backend)
+        self.cursor = cursor
+
+    def set_up(self) -> None:
+        """Apply the connection's config: all of it to the file once, then what lasts only as long as a session."""
+        config, file = self.backend.config, self.backend.file
+        parameters = {name: value for name, value in config.parameters().items() if name != FORMAT_SETTING}
+        scripts = [f"SET {self.quote(name)} = {self.literal(value)}" for name, value in parameters.items()]
+        statements = [statement for script in (*scripts, *config.init_sql) for statement in split(script, "duckdb")]
+        with file.turns[""]:
+            if self.backend not in file.set_up_for:
+                self._load_extensions()
+                for statement in statements:
+                    self.execute(statement.text)
+                file.set_up_for.add(self.backend)
+                return
+        for statement in filter(_is_for_session, statements):
+            # It worked once, so a refusal means a setting of the whole file that is now fixed.
+            with suppress(DatabaseError):
+                self.execute(statement.text)
+
+    def _load_extensions(self) -> None:
+        for name in map(self.literal, self.backend.config.extensions):
+            try:
+                self.execute(f"LOAD {name}")
+            except DatabaseError:
+                self.execute(f"INSTALL {name}")
+                self.execute(f"LOAD {name}")
+
+    @contextmanager
+    def running(self, statement: str) -> Iterator[None]:
+        self.backend.raise_if_cancelled()
+        try:
+            yield
+        except (duckdb.Error, OSError) as error:
+            self.backend.raise_if_cancelled()
+            raise database_error(str(error), statement) from None
+        except RuntimeError as error:
+            # On the main thread the driver wraps what a signal handler raises.
+            self.interrupt()
+            raise error.__cause__ or error from None
+
+    def execute(self, statement: str) -> int:
+        with self.running(statement):
+            result = self.cursor.execute(statement)
+            columns = [column[0] for column in result.description or ()]
+            if columns == ["Count"]:
+                return next((count for (count,) in result.fetchall() if isinstance(count, int)), 0)
+            if columns not in ([], ["Success"]):
+                # A SELECT runs only as far as it is read, and a script's is there for its effects, such as error().
+                deque(cast(Any, result.to_arrow_reader()), maxlen=0)
+            return 0
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with self.running(query):
+            return self.cursor.execute(query).fetchall()
+
+    def rollback(self) -> None:
+        with suppress(duckdb.Error):
+            self.cursor.rollback()
+
+    def interrupt(self) -> None:
+        with suppress(duckdb.ConnectionException):
+            self.cursor.interrupt()
+
+    @contextmanager
+    def turn(self, relation: Relation) -> Iterator[None]:
+        # The file's lock keeps other processes out.
+        with self.backend.file.turns[str(relation).lower()]:
+            yield
+
+    def create_schema(self, name: str) -> None:
+        with self.turn(Relation(name, "")):
+            self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.quote(name)}")
+
+    def kind(self, relation: Relation) -> RelationKind | None:
+        found = self.rows(
+            f"SELECT 'table' FROM duckdb_tables() WHERE {self._naming(relation, 'table_name')} "
+            f"UNION ALL SELECT 'view' FROM duckdb_views() WHERE {self._naming(relation, 'view_name')}"
+        )
+        return found[0][0] if found else None
+
+    def _naming(self, relation: Relation, name_column: str) -> str:
+        return (
+            f"lower({name_column}) = lower({self.literal(relation.name)}) AND database_name = current_database() "
+            f"AND lower(schema_name) = lower({self.literal(relation.schema or '')})"
+        )
+
+    def describe(self, query: str) -> list[Column]:
+        statement = f"SELECT * FROM {subquery(query)} LIMIT 0"
+        with self.running(statement):
+            description = self.cursor.execute(statement).description
+        return [Column(name, types.shared_type(native)) for name, native, *_ in description]
+
+    def index_rows(self, relation: Relation) -> list[tuple[Any, ...]]:
+        return self.rows(
+            "SELECT index_name, is_unique, CAST(expressions AS VARCHAR[]), sql FROM duckdb_indexes() "
+            f"WHERE {self._naming(relation, 'table_name')}"
+        )
+
+    def indexes(self, relation: Relation) -> list[Index]:
+        return [Index(name, unique, tuple(fields)) for name, unique, fields, _ in self.index_rows(relation)]
+
+    def type_name(self, wanted: SqlType) -> str | None:
+        return types.type_name(wanted)
+
+
+def _is_for_session(statement: Statement) -> bool:
+    words = set(statement.words[:4])
+    temporary = statement.words[0] == "CREATE" and bool(words & {"TEMP", "TEMPORARY"}) and "SECRET" not in words
+    return temporary or (statement.words[0] in ("SET", "RESET", "USE", "PRAGMA") and "GLOBAL" not in words)

@@ -1,0 +1,144 @@
+"""The operations that the engine needs of a database, in standard SQL where there is some."""
+
+from __future__ import annotations
+
+import re
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, ClassVar, Literal
+
+from teal_dagster.backends.base import Backend, Relation
+from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.types import Column, SqlType
+from teal_dagster.errors import DatabaseError
+from teal_dagster.project.model import Index
+
+RelationKind = Literal["table", "view"]
+_EXCERPT = re.compile(r"\n+LINE (\d+):.*\n *\^+")
+
+
+def database_error(message: str, statement: str) -> DatabaseError:
+    """Take the line from a `LINE n:` excerpt and drop the excerpt, which can cut a secret short, past masking."""
+    found = _EXCERPT.search(message)
+    return DatabaseError(_EXCERPT.sub("", message).strip(), statement, int(found[1]) if found else 0)
+
+
+def subquery(query: str, alias: str = "q") -> str:
+    """Wrap a query that may end in a comment, keeping its line numbers."""
+    return f"({query}\n) AS {alias}"
+
+
+class Session(ABC):
+    """One database session, used by one thread at a time. Its methods raise DatabaseError, never a driver's error."""
+
+    draft_class: ClassVar[type[Draft]] = Draft
+    text_type: ClassVar[str] = "TEXT"
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.quote, self.literal = backend.quote, backend.literal
+
+    @abstractmethod
+    def execute(self, statement: str) -> int:
+        """Run one statement and return the number of rows it wrote."""
+
+    @abstractmethod
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        """Fetch a small result of text, integers and booleans."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Stop the running statement. Called from another thread."""
+
+    @abstractmethod
+    def turn(self, relation: Relation) -> AbstractContextManager[None]:
+        """Keep every other writer of this model waiting, in all processes, across commits."""
+
+    @abstractmethod
+    def create_schema(self, name: str) -> None:
+        """Create a schema if it is missing, safely beside other sessions. Called outside a transaction."""
+
+    @abstractmethod
+    def kind(self, relation: Relation) -> RelationKind | None:
+        """Say what is stored under this name."""
+
+    @abstractmethod
+    def describe(self, query: str) -> list[Column]:
+        """Return a query's columns without running it."""
+
+    @abstractmethod
+    def indexes(self, relation: Relation) -> list[Index]:
+        """Return a table's indexes."""
+
+    @abstractmethod
+    def type_name(self, wanted: SqlType) -> str | None:
+        """Spell the narrowest type that holds all values of `wanted`, if the database has one."""
+
+    def sql(self, relation: Relation) -> str:
+        return ".".join(self.quote(name) for name in (relation.schema, relation.name) if name)
+
+    def names(self, columns: Iterable[Column]) -> str:
+        return ", ".join(self.quote(column.name) for column in columns)
+
+    def column_key(self, name: str) -> str:
+        """Return a value that is equal for two names of one column."""
+        return name.lower()
+
+    def columns(self, relation: Relation) -> list[Column]:
+        return self.describe(f"SELECT * FROM {self.sql(relation)}")
+
+    def value(self, query: str) -> Any:
+        return self.rows(query)[0][0]
+
+    def count(self, relation: Relation) -> int:
+        return int(self.value(f"SELECT count(*) FROM {self.sql(relation)}"))
+
+    def has_rows(self, relation: Relation, condition: str = "1 = 1") -> bool:
+        return bool(self.rows(f"SELECT 1 FROM {self.sql(relation)} WHERE {condition} LIMIT 1"))
+
+    def as_text(self, expression: str) -> str:
+        return f"CAST({expression} AS {self.text_type})"
+
+    def preview(self, query: str, limit: int, offset: int = 0) -> tuple[list[str], list[tuple[str | None, ...]]]:
+        """Return a query's column names and some of its rows, as the database prints them."""
+        names = [column.name for column in self.describe(query)]
+        aliases = [f"c{position}" for position in range(len(names))]
+        source = subquery(query, f"q({', '.join(aliases)})")
+        texts = ", ".join(map(self.as_text, aliases))
+        return names, self.rows(f"SELECT {texts} FROM {source} LIMIT {limit} OFFSET {offset}")
+
+    def stage(self, query: str, name: str | None = None) -> tuple[Relation, int]:
+        """Store a query's rows in a temporary table; return it and its row count."""
+        table = self.backend.relation(None, name or f"_teal_{uuid.uuid4().hex[:12]}")
+        return table, self.execute(f"CREATE TEMPORARY TABLE {self.sql(table)} AS {query}")
+
+    def create_table(self, relation: Relation, definition: str) -> None:
+        """Create one of our own tables if it is missing, safely beside other sessions."""
+        with self.turn(relation):
+            if not self.kind(relation):
+                self.create_schema(relation.schema or "")
+                self.execute(f"CREATE TABLE {self.sql(relation)} ({definition})")
+
+    def begin(self) -> None:
+        self.execute("BEGIN")
+
+    def commit(self) -> None:
+        self.execute("COMMIT")
+
+    def rollback(self) -> None:
+        """Roll back, also after a cancel."""
+        self.execute("ROLLBACK")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.begin()
+        try:
+            yield
+            self.commit()
+        except BaseException:
+            # The first error is the one that explains; after a failed commit there is nothing to roll back.
+            with suppress(DatabaseError):
+                self.rollback()
+            raise

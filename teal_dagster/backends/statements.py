@@ -1,0 +1,48 @@
+"""Splits SQL into statements without changing them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlglot import Dialect, TokenError
+from sqlglot.tokenizer_core import Token, TokenType
+
+
+@dataclass(frozen=True)
+class Statement:
+    #: Without its semicolon. It may end in a comment.
+    text: str
+    #: The line of the script on which it begins.
+    line: int
+    #: Its first few words, in capitals.
+    words: tuple[str, ...]
+
+
+def split(script: str, dialect: str) -> list[Statement]:
+    try:
+        tokens = Dialect.get_or_raise(dialect).tokenize(script)
+    except TokenError:
+        # The database will say what is wrong with it, or knows better.
+        return [Statement(script.rstrip().rstrip(";"), 1, tuple(script.upper().split()[:4]))]
+    statements, current, depth = [], list[Token](), 0
+    for token in tokens:
+        if token.token_type is TokenType.SEMICOLON and depth <= 0:
+            statements += [_statement(script, current, token.start)] if current else []
+            current, depth = [], 0
+        else:
+            depth += _nesting(token, current)
+            current.append(token)
+    return statements + ([_statement(script, current, len(script))] if current else [])
+
+
+def _nesting(token: Token, before: list[Token]) -> int:
+    """A semicolon ends nothing inside parentheses or a BEGIN ATOMIC body."""
+    if token.token_type is TokenType.VAR and token.text.upper() == "ATOMIC":
+        return int(bool(before) and before[-1].token_type is TokenType.BEGIN)
+    return {TokenType.L_PAREN: 1, TokenType.CASE: 1, TokenType.R_PAREN: -1, TokenType.END: -1}.get(token.token_type, 0)
+
+
+def _statement(script: str, tokens: list[Token], end: int) -> Statement:
+    start = tokens[0].start
+    words = " ".join(token.text for token in tokens[:4]).upper().split()
+    return Statement(script[start:end].rstrip(), script.count("\n", 0, start) + 1, tuple(words))

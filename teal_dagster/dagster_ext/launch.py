@@ -1,0 +1,85 @@
+"""Runs a request through Dagster in this process, as a run that the UI can show and re-execute."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, Self
+
+import dagster as dg
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import create_execution_plan, execute_run_iterator
+from dagster._core.remote_origin import ManagedGrpcPythonEnvCodeLocationOrigin, RemoteJobOrigin, RemoteRepositoryOrigin
+from dagster._core.snap import snapshot_from_execution_plan
+from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
+
+from teal_dagster.dagster_ext.assets import AssetFactory
+from teal_dagster.dagster_ext.definitions import definitions_for
+from teal_dagster.dagster_ext.instance import open_instance
+from teal_dagster.dagster_ext.names import Names
+from teal_dagster.dagster_ext.progress import Progress
+from teal_dagster.engine.outcomes import Listener, Request
+from teal_dagster.project.model import Project
+
+_REPOSITORY = "__repository__"
+
+
+class _SelectedJob(InMemoryJob):
+    """A job that was defined from the selection, and so needs no cutting down."""
+
+    def get_subset(self, **_: Any) -> Self:
+        return self
+
+
+def launch(project: Project, request: Request, listener: Listener) -> bool:
+    """Return whether the run succeeded."""
+    factory = AssetFactory(Names(project))
+    job = definitions_for(factory, request.models, request.checks).resolve_job_def(factory.names.job)
+    progress = Progress(factory, request, listener)
+    with open_instance(project.root, ephemeral=request.ephemeral) as instance:
+        run = _create_run(instance, job, factory, request)
+        instance.add_event_listener(run.run_id, progress.on_entry)
+        succeeded = False
+        for event in execute_run_iterator(_SelectedJob(job), run, instance):
+            succeeded = event.is_job_success
+    progress.close()
+    return succeeded
+
+
+def _run_config(names: Names, request: Request) -> dict[str, Any]:
+    task = {"task_name": request.task_name, "input_data": request.input_data, "full_refresh": [*request.full_refresh]}
+    return {
+        "resources": {names.run_resource: {"config": task}},
+        "execution": {"config": {"max_concurrent": request.threads, "capture_logs": False}},
+        "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+    }
+
+
+def _create_run(
+    instance: dg.DagsterInstance, job: dg.JobDefinition, factory: AssetFactory, request: Request
+) -> dg.DagsterRun:
+    project, run_config = factory.project, _run_config(factory.names, request)
+    plan = create_execution_plan(job, run_config)
+    whole = (len(request.models), len(request.checks)) == (len(project.models), len(project.checks))
+    # The UI finds a run's definitions by the name of their code location.
+    target = LoadableTargetOrigin(executable_path=sys.executable, module_name="teal_dagster")
+    location = ManagedGrpcPythonEnvCodeLocationOrigin(target, factory.names.job)
+    return instance.create_run(
+        job_name=job.name,
+        run_id=None,
+        run_config=run_config,
+        status=None,
+        tags=None,
+        root_run_id=None,
+        parent_run_id=None,
+        step_keys_to_execute=None,
+        execution_plan_snapshot=snapshot_from_execution_plan(plan, job.get_job_snapshot_id()),
+        job_snapshot=job.get_job_snapshot(),
+        parent_job_snapshot=job.get_parent_job_snapshot(),
+        asset_selection=None if whole else frozenset(factory.key(model.name) for model in request.models),
+        asset_check_selection=None if whole else frozenset(map(factory.check_key, request.checks)),
+        resolved_op_selection=None,
+        op_selection=None,
+        remote_job_origin=RemoteJobOrigin(RemoteRepositoryOrigin(location, _REPOSITORY), job.name),
+        job_code_origin=None,
+        asset_graph=job.asset_layer.asset_graph,
+    )

@@ -1,0 +1,1 @@
+"""What a model or a test does, written once for all databases."""

@@ -1,0 +1,89 @@
+"""Fits an incremental's new rows to its stored columns, rounding and dropping nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from teal_dagster.backends.base import Relation
+from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.session import Session, subquery
+from teal_dagster.backends.types import Column
+from teal_dagster.errors import TealError
+from teal_dagster.project.model import Model
+
+
+@dataclass
+class Batch:
+    """A model's new rows."""
+
+    session: Session
+    query: str
+    columns: list[Column]
+    _table: Relation | None = None
+    _rows: int = 0
+
+    @classmethod
+    def of(cls, session: Session, query: str) -> Batch:
+        return cls(session, query, session.describe(query))
+
+    def staged(self) -> Relation:
+        """Run the query once into a temporary table, for when the rows are needed more than once."""
+        if self._table is None:
+            self._table, self._rows = self.session.stage(self.query)
+            self.query = f"SELECT * FROM {self.session.sql(self._table)}"
+        return self._table
+
+    def count(self) -> int:
+        self.staged()
+        return self._rows
+
+    def select(self, expressions: str) -> str:
+        return f"SELECT {expressions} FROM {subquery(self.query)}"
+
+
+@dataclass
+class Fit:
+    added: list[Column] = field(default_factory=list)
+    retyped: list[Column] = field(default_factory=list)
+    #: Columns that hold only NULLs in the batch, of a type that the stored column cannot take.
+    blank: list[Column] = field(default_factory=list)
+
+
+def fit(draft: Draft, model: Model, batch: Batch, stored_columns: Sequence[Column]) -> Fit:
+    session = draft.session
+    incoming = {session.column_key(column.name): column for column in batch.columns}
+    result = Fit()
+    for stored in stored_columns:
+        new = incoming.pop(session.column_key(stored.name), None)
+        if new is None:
+            keep = f"add `NULL AS {session.backend.spell_stored(stored.name)}` to the query"
+            raise _refusal(draft, model, f"The query no longer returns the column '{stored.name}'.", keep)
+        if stored.type.holds(new.type):
+            continue
+        has_values = f"{session.quote(stored.name)} IS NOT NULL"
+        wider = stored.type.widened(new.type)
+        if not session.has_rows(batch.staged(), has_values):
+            result.blank.append(stored)
+        elif wider and (name := session.type_name(wider)):
+            result.retyped.append(Column(stored.name, replace(wider, name=name)))
+        elif not session.has_rows(draft.relation, has_values):
+            result.retyped.append(Column(stored.name, new.type))
+        else:
+            change = f"The column '{stored.name}' is stored as {stored.type.name}, but the query gives {new.type.name}."
+            raise _refusal(draft, model, change, f"cast it to {stored.type.name} in the query, or alter the column")
+    result.added = list(incoming.values())
+    if result.blank:
+        nulls = {session.column_key(old.name): f"CAST(NULL AS {old.type.name})" for old in result.blank}
+        names = [(session.column_key(column.name), session.quote(column.name)) for column in batch.columns]
+        batch.query = batch.select(", ".join(f"{nulls.get(key, name)} AS {name}" for key, name in names))
+    return result
+
+
+def discard_advice(draft: Draft, model: Model) -> str:
+    rows = draft.session.count(draft.target)
+    return f"`--full-refresh --select {model.name}` would discard the {rows:,} stored row{'s' * (rows != 1)}."
+
+
+def _refusal(draft: Draft, model: Model, change: str, keep: str) -> TealError:
+    return TealError(f"{change} To keep the history, {keep}. {discard_advice(draft, model)}")

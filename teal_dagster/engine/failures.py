@@ -1,0 +1,21 @@
+"""The one way by which a step's error reaches the user."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from teal_dagster.errors import Cancelled, ProjectError, TealError
+from teal_dagster.project.secrets import mask
+
+
+@contextmanager
+def blaming(file: str) -> Iterator[None]:
+    """Make an error from the block name a file, and mask the secrets in it."""
+    try:
+        yield
+    except Cancelled:
+        raise
+    except TealError as error:
+        text = str(error) if isinstance(error, ProjectError) else f"{file}: {error}"
+        raise TealError(mask(text)) from None

@@ -1,0 +1,86 @@
+"""From a template to statements that remember their source lines."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from teal_dagster.backends.statements import Statement, split
+from teal_dagster.engine.run import backend_class
+from teal_dagster.engine.task import Task
+from teal_dagster.errors import DatabaseError, Place
+from teal_dagster.project.findings import mistake
+from teal_dagster.project.model import Check, Model, Project
+from teal_dagster.project.secrets import remember_if_secret
+from teal_dagster.project.templates import Rendered, Values
+
+
+@dataclass(frozen=True)
+class Script:
+    file: str
+    dialect: str
+    rendered: Rendered
+
+    @property
+    def sql(self) -> str:
+        return self.rendered.sql
+
+    def statements(self) -> list[Statement]:
+        return split(self.sql, self.dialect)
+
+    def query(self) -> Statement:
+        """Return the one statement that every kind but `custom` must be."""
+        statements = self.statements()
+        if not statements:
+            raise mistake(Place(self.file), "The template gives no SQL.")
+        if len(statements) > 1:
+            raise mistake(
+                self.rendered.place(statements[1].line),
+                "A second statement begins here. Write one query; only 'materialization: custom' runs a script.",
+            )
+        return statements[0]
+
+    @contextmanager
+    def locating(self, statement: Statement) -> Iterator[None]:
+        """Give a database's error in the block the file and line where the statement was written."""
+        try:
+            yield
+        except DatabaseError as error:
+            before, found, _ = error.statement.partition(statement.text)
+            if not found:
+                raise
+            inside = error.line - 1 - before.count("\n")
+            offset = min(max(inside, 0), statement.text.count("\n"))
+            place = self.rendered.place(statement.line + offset)
+            known = error.line or len(self.statements()) > 1
+            raise mistake(place if known else Place(self.file), str(error)) from None
+
+
+def render(
+    project: Project,
+    node: Model | Check,
+    task: Task,
+    *,
+    is_incremental: Callable[[], bool] = lambda: False,
+    model_fields: Callable[[], str] = lambda: "*",
+) -> Script:
+    backend = backend_class(project, node.connection)
+
+    def ref(name: str) -> str:
+        model = project.models[name]
+        return backend.spell(model.stage, model.table)
+
+    values = Values(
+        dialect=backend.dialect,
+        this=ref(node.name if isinstance(node, Model) else node.model),
+        ref=ref,
+        is_incremental=is_incremental,
+        model_fields=model_fields,
+        task_id=task.name,
+        task_uuid=task.uuid,
+        instance_uuid=task.instance_uuid,
+        input=task.input,
+        on_env=remember_if_secret,
+    )
+    return Script(node.template.file, backend.dialect, node.template.render(values))

@@ -1,0 +1,90 @@
+"""One run's hold on a project's databases."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Self, cast
+
+from teal_dagster.backends.base import Backend, Relation
+from teal_dagster.backends.session import Session
+from teal_dagster.engine.folder import working_in
+from teal_dagster.engine.task import Task
+from teal_dagster.errors import Cancelled
+from teal_dagster.project.model import Model, Project
+from teal_dagster.project.secrets import remember_if_secret
+
+Notify = Callable[[str], None]
+
+
+def backend_class(project: Project, connection: str) -> type[Backend]:
+    return cast(type[Backend], project.connections[connection].backend)
+
+
+def relation_of(project: Project, model: Model) -> Relation:
+    return backend_class(project, model.connection).relation(model.stage, model.table)
+
+
+def remember_template_secrets(project: Project) -> None:
+    """Mask the whole project's secrets: a row that one step stored may surface in another step's process."""
+    templates = [model.template for model in project.models.values()] + [check.template for check in project.checks]
+    for name, default in {read for template in templates for read in template.env_reads.items()}:
+        remember_if_secret(name, os.environ.get(name, ""))
+        remember_if_secret(name, default)
+
+
+class Run:
+    """Opens each connection on first use and keeps it until `close`."""
+
+    def __init__(self, project: Project, task: Task) -> None:
+        self.project, self.task = project, task
+        #: The connections whose bookkeeping table is known to exist.
+        self.prepared: set[str] = set()
+        self._backends: dict[str, Backend] = {}
+        self._lock = threading.Lock()
+        self._cancelled = False
+        remember_template_secrets(project)
+        for connection in project.connections.values():
+            connection.config.remember_secrets()
+
+    def backend(self, name: str) -> Backend:
+        with self._lock:
+            if self._cancelled:
+                raise Cancelled
+            if name not in self._backends:
+                connection = self.project.connections[name]
+                self._backends[name] = backend_class(self.project, name)(connection, self.project.root)
+            return self._backends[name]
+
+    @contextmanager
+    def sessions(
+        self, names: Iterable[str], notify: Notify, *, alone_on: str | None = None
+    ) -> Iterator[dict[str, Session]]:
+        """Take all the sessions that a step needs, in the one order that cannot deadlock."""
+        with working_in(self.project.root), ExitStack() as stack:
+            backends = sorted(map(self.backend, set(names)), key=lambda backend: backend.lock_order)
+            yield {one.name: stack.enter_context(one.session(notify, alone=one.name == alone_on)) for one in backends}
+
+    @contextmanager
+    def session(self, name: str, notify: Notify) -> Iterator[Session]:
+        with self.sessions([name], notify) as sessions:
+            yield sessions[name]
+
+    def cancel(self) -> None:
+        with self._lock:
+            self._cancelled = True
+        for backend in self._backends.values():
+            backend.cancel()
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for backend in self._backends.values():
+                stack.callback(backend.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,110 @@
+"""A loaded project."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from teal_dagster.errors import Place, Problem, UsageError, did_you_mean
+from teal_dagster.project.connections import Connection
+from teal_dagster.project.profiles import Kind, ModelProfile, Severity
+from teal_dagster.project.templates import Template
+
+# Keys that change nothing about what a model stores.
+_NOT_CODE = {"name", "description", "tests"}
+
+
+@dataclass(frozen=True)
+class Index:
+    name: str
+    unique: bool
+    fields: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    stage: str
+    table: str
+    file: str
+    profile: ModelProfile
+    connection: str
+    template: Template
+    #: The models that it waits for, each with the place that says so.
+    upstreams: Mapping[str, Place]
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.stage}.{self.table}"
+
+    @property
+    def kind(self) -> Kind:
+        return self.profile.materialization
+
+    @cached_property
+    def indexes(self) -> Mapping[Index, Place]:
+        """The primary key and the other indexes, under Teal's names for them."""
+        profile = self.profile
+        found = {Index(f"{self.table}_{i.name}_idx", i.unique, i.fields): i.at() for i in profile.indexes}
+        if key := profile.primary_key_fields:
+            found = {Index(f"{self.table}_pkey", True, key): profile.at("primary_key_fields")} | found
+        return found if self.kind in ("table", "incremental") else {}
+
+    @cached_property
+    def code_version(self) -> str:
+        """A digest of the SQL, the files it includes and the profile."""
+        body = self.template.text.replace(self.template.profile or "", "", 1)
+        profile = self.profile.model_dump_json(exclude=_NOT_CODE, exclude_defaults=True)
+        parts = [body, *self.template.included.values(), profile]
+        return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """A test on one model."""
+
+    name: str
+    model: str
+    template: Template
+    connection: str
+    description: str
+    severity: Severity
+    #: The models that must be built before it runs, its own aside.
+    waits_for: tuple[str, ...]
+
+    @property
+    def place(self) -> Place:
+        return Place(self.template.file)
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    name: str
+    root: Path
+    config_file: str
+    cores: int
+    connections: Mapping[str, Connection]
+    #: By name, each after its upstreams.
+    models: Mapping[str, Model]
+    checks: tuple[Check, ...]
+    warnings: tuple[Problem, ...]
+
+    def find(self, name: str) -> Model | Check:
+        """Return the model, or else the test, of that name."""
+        named: dict[str, Model | Check] = {**{check.name: check for check in reversed(self.checks)}, **self.models}
+        if name not in named:
+            raise UsageError(f"No model or test is named '{name}'.{did_you_mean(name, named)}")
+        return named[name]
+
+    def same_database(self, first: str, second: str) -> bool:
+        return self.connections[first].address == self.connections[second].address
+
+    @cached_property
+    def downstreams(self) -> Mapping[str, list[str]]:
+        found: dict[str, list[str]] = {name: [] for name in self.models}
+        for model in self.models.values():
+            for upstream in model.upstreams:
+                found[upstream].append(model.name)
+        return found

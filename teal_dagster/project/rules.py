@@ -1,0 +1,58 @@
+"""The mistakes that show only across files."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+
+from teal_dagster.errors import Place, did_you_mean
+from teal_dagster.project.connections import Connection
+from teal_dagster.project.files import MODELS
+from teal_dagster.project.findings import Findings
+from teal_dagster.project.model import Model
+from teal_dagster.project.profiles import ModelProfile, ProjectProfile, TestProfile
+
+BOOKKEEPING_SCHEMA = "_teal"
+
+
+def check_refs(refs: Mapping[str, Place], models: Collection[str], findings: Findings) -> None:
+    for name, place in refs.items():
+        if name not in models:
+            hint = did_you_mean(name, models, f"A model stage.name is the file {MODELS}/<stage>/<name>.sql.")
+            findings.error(place, f"No model is named '{name}'.{hint}")
+
+
+def check_connection(
+    profile: ProjectProfile | ModelProfile | TestProfile, known: Collection[str], findings: Findings
+) -> None:
+    if profile.connection and profile.connection not in known:
+        hint = did_you_mean(profile.connection, known, f"The connections are: {', '.join(known)}.")
+        findings.error(profile.at("connection"), f"No connection is named '{profile.connection}'.{hint}")
+
+
+def report_cycle(cycle: list[str], models: Mapping[str, Model], findings: Findings) -> None:
+    place = models[cycle[0]].upstreams[cycle[1]]
+    if len(cycle) == 2:
+        findings.error(place, f"'{cycle[0]}' refers to itself. Write {{{{ this() }}}} to read its stored rows.")
+    else:
+        findings.error(place, f"These models depend on each other: {' -> '.join(cycle)}. Remove one of the links.")
+
+
+def check_names(models: Iterable[Model], connections: Mapping[str, Connection], findings: Findings) -> None:
+    """Tables, views and indexes share the names of a schema, after the database has folded and cut them."""
+    taken: dict[tuple[object, ...], tuple[str, Place]] = {}
+    for model in models:
+        if model.stage.lower() == BOOKKEEPING_SCHEMA:
+            findings.error(Place(model.file), f"The schema '{BOOKKEEPING_SCHEMA}' is reserved. Rename the stage.")
+        if (connection := connections.get(model.connection)) is None:
+            continue
+        backend = connection.backend
+        if problem := backend.name_problem(connection.config, model.stage, model.table):
+            findings.error(Place(model.file), problem)
+        names = [(model.table, f"model '{model.name}'", Place(model.file))]
+        names += [(index.name, f"index '{index.name}'", place) for index, place in model.indexes.items()]
+        for name, what, place in names:
+            key = (connection.address, backend.stored_name(model.stage).lower(), backend.stored_name(name).lower())
+            if key in taken:
+                other, where = taken[key]
+                findings.error(place, f"The {what} and the {other} ({where}) get one name in the database. Rename one.")
+            taken[key] = (what, place)

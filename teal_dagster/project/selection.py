@@ -1,0 +1,41 @@
+"""Selection of models: `stage.model`, `stage.*`, `*`, `tag:x`, `+x` and `x+`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from teal_dagster.errors import UsageError, did_you_mean
+from teal_dagster.project.graph import reach
+from teal_dagster.project.model import Project
+
+
+def select(project: Project, selections: Iterable[str]) -> set[str]:
+    """Return the union of the selections. Commas or spaces separate several in one text."""
+    chosen: set[str] = set()
+    for selection in selections:
+        # A model's name may itself hold a space.
+        whole = selection.strip("+") in project.models
+        for term in [selection] if whole else re.findall(r"[^,\s]+", selection) or [selection]:
+            chosen |= _select_term(project, term)
+    return chosen
+
+
+def _select_term(project: Project, term: str) -> set[str]:
+    named = _match(project, term.removeprefix("+").removesuffix("+"))
+    ancestors = reach(named, lambda name: project.models[name].upstreams) if term.startswith("+") else named
+    descendants = reach(named, project.downstreams.__getitem__) if term.endswith("+") else named
+    return ancestors | descendants
+
+
+def _match(project: Project, pattern: str) -> set[str]:
+    if pattern in project.models:
+        return {pattern}
+    groups: dict[str, set[str]] = {}
+    for model in project.models.values():
+        for group in ("*", f"{model.stage}.*"):
+            groups.setdefault(group, set()).add(model.name)
+    if pattern not in groups:
+        hint = did_you_mean(pattern, [*groups, *project.models], "Write stage.model, stage.*, * or tag:name.")
+        raise UsageError(f"The selection '{pattern}' matches no model.{hint}")
+    return groups[pattern]

@@ -1,0 +1,59 @@
+"""The example project, through each way of running it."""
+
+import shutil
+import subprocess
+
+import duckdb
+import pytest
+from server import serving
+from workspace import BIN, REPOSITORY
+
+from teal_dagster import load_project
+
+
+@pytest.fixture
+def example(tmp_path):
+    shutil.copy(REPOSITORY / "workspace.yaml", tmp_path)
+    built = shutil.ignore_patterns(".teal", "*.duckdb*", "*.parquet")
+    return shutil.copytree(REPOSITORY / "example_project", tmp_path / "example_project", ignore=built)
+
+
+def row_counts(root):
+    project = load_project(root)
+    with duckdb.connect(root / project.connections["default"].config.path) as connection:
+        kept = [model for model in project.models.values() if model.kind in ("table", "incremental")]
+        names = [model.name for model in kept if model.connection == "default"]
+        return {name: connection.execute(f"select count(*) from {name}").fetchone()[0] for name in names}
+
+
+def test_the_command_and_then_dagster_build_the_same_rows(example):
+    subprocess.run([BIN / "teal-dagster", "run", "--project-path", example], check=True)
+    first = row_counts(example)
+    assert all(first.values())
+    subprocess.run(
+        [BIN / "dagster", "asset", "materialize", "-f", example / "definitions.py", "--select", "*"], check=True
+    )
+    assert row_counts(example) == first
+
+
+def test_dagster_dev_shows_it_launches_it_and_re_executes_a_run_of_ours(example):
+    project, workspace = load_project(example), example.parent / "workspace.yaml"
+    subprocess.run([BIN / "teal-dagster", "run", "--select", "staging.*", "--project-path", example], check=True)
+    with serving("dagster", "dev", "-w", workspace, home=example / ".teal") as server:
+        assert server.assets() >= {name.replace(".", "/") for name in project.models}
+        nodes = server.ask("{ assetNodes { assetChecksOrError { ... on AssetChecks { checks { name } } } } }")
+        assert sum(len(node["assetChecksOrError"]["checks"]) for node in nodes) == len(project.checks)
+
+        (ours,) = server.runs()
+        server.dagster("job", "launch", "-w", workspace, "-j", ours["jobName"])
+        launched = server.finished(2)
+        assert launched["status"] == "SUCCESS"
+        assert len(launched["stepStats"]) >= len(project.models)
+
+        again = """mutation($id: String!) {
+            launchRunReexecution(reexecutionParams: {parentRunId: $id, strategy: ALL_STEPS}) { __typename }
+        }"""
+        assert server.ask(again, id=ours["id"]) == {"__typename": "LaunchRunSuccess"}
+        repeated = server.finished(3)
+        assert repeated["status"] == "SUCCESS"
+        assert {step["stepKey"] for step in repeated["stepStats"]} == {step["stepKey"] for step in ours["stepStats"]}

@@ -1,0 +1,175 @@
+"""The thread executor, the event log and the launcher, which rest on Dagster's internals."""
+
+import asyncio
+import json
+import os
+import pty
+import re
+import subprocess
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import dagster as dg
+import pytest
+from dagster._core.definitions.job_base import InMemoryJob
+from dagster._core.execution.api import execute_run
+from workspace import BIN, ref
+
+from teal_dagster import teal_executor
+from teal_dagster.dagster_ext.event_log import PooledEventLogStorage
+
+
+def execute(definitions, instance=None, **config):
+    """Run everything on the definitions' own executor, which `execute_in_process` would replace."""
+    instance = instance or dg.DagsterInstance.ephemeral()
+    job = definitions.resolve_implicit_global_asset_job_def()
+    run = instance.create_run_for_job(job, run_config={"execution": {"config": config}})
+    return execute_run(InMemoryJob(job), run, instance), instance.all_logs(run.run_id)
+
+
+def on_threads(*assets):
+    return dg.Definitions(assets=assets, executor=teal_executor)
+
+
+def assets_named(names, body, **options):
+    return [dg.asset(name=name, **options)(lambda context: body(context)) for name in names]
+
+
+def test_independent_steps_overlap_and_keep_their_own_logs():
+    barrier = threading.Barrier(3, timeout=30)
+
+    def body(context):
+        barrier.wait()
+        dg.get_dagster_logger().info(f"from {context.asset_key.path[0]}")
+        barrier.wait()
+
+    result, logs = execute(on_threads(*assets_named("abc", body)))
+    assert result.success
+    said = sorted((entry.step_key, entry.user_message) for entry in logs if entry.user_message.startswith("from "))
+    assert said == [(name, f"from {name}") for name in "abc"]
+
+
+@pytest.mark.parametrize(
+    ("options", "config"),
+    [
+        ({}, {"max_concurrent": 1}),
+        ({"op_tags": {"narrow": "yes"}}, {"tag_concurrency_limits": [{"key": "narrow", "limit": 1}]}),
+        ({"pool": "narrow"}, {}),
+    ],
+)
+def test_limits_hold(tmp_path, options, config):
+    alone = threading.Lock()
+
+    def body(context):
+        assert alone.acquire(blocking=False)
+        time.sleep(0.1)
+        alone.release()
+
+    with dg.instance_for_test({"concurrency": {"pools": {"granularity": "op", "default_limit": 1}}}) as instance:
+        result, _ = execute(on_threads(*assets_named("ab", body, **options)), instance, **config)
+    assert result.success
+
+
+def test_retries_hooks_and_async_assets():
+    hooked = []
+
+    @dg.success_hook
+    def note(context):
+        hooked.append(context.op.name)
+
+    @dg.asset(retry_policy=dg.RetryPolicy(max_retries=2), hooks={note})
+    def flaky(context):
+        assert context.retry_number == 2
+
+    async def nap():
+        await asyncio.sleep(0.1)
+
+    result, _ = execute(on_threads(flaky, dg.asset(name="a")(nap), dg.asset(name="b")(nap)))
+    assert (result.success, hooked) == (True, ["flaky"])
+
+
+def test_a_users_asset_keeps_its_working_directory(duck):
+    home = Path.cwd()
+    for number in range(8):
+        duck.model(f"s.m{number}", "select count(*) as n from range(3000000)")
+
+    def body(context):
+        for _ in range(20):
+            assert Path.cwd() == home
+            time.sleep(0.005)
+
+    result, _ = execute(duck.definitions(dg.Definitions(assets=assets_named(["a", "s_z", "z"], body))))
+    assert result.success
+    assert Path.cwd() == home
+
+
+def test_cores_sets_the_width(duck):
+    duck.config["cores"] = 7
+    duck.model("s.a", "select 1 as x")
+    assert "up to 7 steps" in duck.run("--log-level", "debug")
+    assert "up to 2 steps" in duck.run("--log-level", "debug", "--threads", "2")
+
+
+def test_history_is_whole_and_dagsters_stock_storage_reads_it(duck):
+    for number in range(30):
+        duck.model(f"s.m{number}", "select 1 as x", tests=["s.none"])
+    duck.test("s.none", "select 1 where false")
+    duck.cli("run", "--threads", "8", "--task-name", "first")
+    home = duck.root / ".teal"
+    assert (home / ".gitignore").read_text() == "*\n"
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        assert isinstance(instance.event_log_storage, PooledEventLogStorage)
+        assert not instance.telemetry_enabled
+    (home / "dagster.yaml").write_text("telemetry: {enabled: false}")
+    with dg.DagsterInstance.from_config(str(home)) as instance:
+        (run,) = instance.get_runs()
+        stats = instance.get_run_stats(run.run_id)
+        assert (run.is_success, run.tags["teal/task_name"]) == (True, "first")
+        assert (stats.steps_succeeded, stats.materializations) == (60, 30)
+        check = instance.get_latest_asset_check_evaluation_record(dg.AssetCheckKey(dg.AssetKey(["s", "m7"]), "s__none"))
+        assert check.status.value == "SUCCEEDED"
+
+
+def test_ephemeral_keeps_no_history(duck):
+    duck.model("s.a", "select 1 as x")
+    duck.run()
+    assert not (duck.root / ".teal").exists()
+
+
+def test_the_multiprocess_executor_agrees_on_the_task(duck, tmp_path):
+    for name in ("s.a", "s.b"):
+        duck.model(name, "select '{{ TaskID }} {{ TaskUUID }} {{ InstanceUUID }}' as task")
+    duck.model("s.both", f"select * from {ref('s.a')} union select * from {ref('s.b')}")
+    code = "import dagster as dg\nfrom teal_dagster import teal_definitions\nours = [teal_definitions({!r})]\n"
+    code += (
+        "defs = dg.Definitions(assets=ours[0].assets, resources=ours[0].resources, executor=dg.multiprocess_executor)"
+    )
+    file = duck.write("definitions.py", code.format(str(duck.root)))
+    subprocess.run([BIN / "dagster", "asset", "materialize", "-f", file, "--select", "*"], check=True)
+    (task,) = duck.column("s.both")
+    assert re.fullmatch(r"shop_\d{10} [-\w]{36} [-\w]{36}", task)
+
+
+def test_json_lines(duck):
+    duck.model("s.a", "select * from range(1200)", colour="teal")
+    warning, model, summary = map(json.loads, duck.run("--log-output", "json").splitlines())
+    assert warning["level"] == "warn"
+    assert (model["model"], model["status"], model["rows"]) == ("s.a", "ok", 1200)
+    assert (summary["models"], summary["exit_status"]) == ({"ok": 1}, 0)
+
+
+def test_a_terminal_shows_progress_and_a_pipe_plain_lines(duck):
+    duck.model("s.a", "select * from range(1200)")
+    assert re.fullmatch(r"ok +s\.a +table +1,200 rows +[\d.]+ s\n\nModels: 1 ok\. Took [\d.]+ s\.\n", duck.run())
+    ours, theirs = pty.openpty()
+    command = [BIN / "teal-dagster", "run", "--project-path", duck.root]
+    with subprocess.Popen(command, stdout=theirs, env={**os.environ, "TERM": "xterm"}):
+        os.close(theirs)
+        screen = b""
+        with suppress(OSError):
+            while chunk := os.read(ours, 4096):
+                screen += chunk
+    os.close(ours)
+    assert all(text in screen for text in (b"0/1", b"1,200 rows", b"Models: 1 ok"))
