@@ -7,6 +7,7 @@ from pathlib import Path
 from benchmarks.process import execute
 from benchmarks.report import progress
 
+PEER = ("dagster-dbt==0.29.27", "dbt-core==1.12.8", "dbt-duckdb==1.12.0")
 # Its source distribution downloads a file while it builds, so take a release that has wheels.
 _PARSER, _PARSER_VERSION = "dbt-core-experimental-parser", "2.0.0a4"
 
@@ -15,9 +16,8 @@ def ensure_dbt_venv(venv: Path) -> Path:
     """Install what is missing, and return the folder that holds `dbt` and `dagster`."""
     venv = venv.expanduser().absolute()
     scripts, stamp, overrides = venv / "bin", venv / "installed.txt", venv / "overrides.txt"
-    # The same Dagster and DuckDB as ours, so that only the plugins differ.
-    shared = [f"{name}=={version(name)}" for name in ("dagster", "duckdb")]
-    requirements = ["dbt-core==1.12.8", "dbt-duckdb", "dagster-dbt", *shared]
+    # The same DuckDB as ours, so that the queries cost the same. dagster-dbt fixes its own Dagster release.
+    requirements = [*PEER, f"duckdb=={version('duckdb')}"]
     if stamp.exists() and stamp.read_text().splitlines() == requirements:
         return scripts
 

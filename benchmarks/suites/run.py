@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import options
 from benchmarks.contenders import dagster_dbt, ours, plain_duckdb
-from benchmarks.dbt_venv import ensure_dbt_venv
+from benchmarks.dbt_venv import PEER, ensure_dbt_venv
 from benchmarks.generator import DATABASE, build_dag
 from benchmarks.report import print_times
 from benchmarks.timing import race
@@ -37,3 +37,4 @@ def main(args: Namespace) -> None:
         f"--threads {args.threads} --repeats {args.repeats}). All tools gave the same rows."
     )
     print_times(title, seconds, baseline=teal.name)
+    print(f"Peer: {', '.join(PEER)}.")
