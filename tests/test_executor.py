@@ -15,7 +15,7 @@ import dagster as dg
 import pytest
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.execution.api import execute_run
-from workspace import BIN, ref
+from workspace import BIN, ref, wait_until
 
 from teal_dagster import teal_executor
 from teal_dagster.dagster_ext.event_log import PooledEventLogStorage
@@ -173,3 +173,31 @@ def test_a_terminal_shows_progress_and_a_pipe_plain_lines(duck):
                 screen += chunk
     os.close(ours)
     assert all(text in screen for text in (b"0/1", b"1,200 rows", b"Models: 1 ok"))
+
+
+def test_the_ui_can_follow_a_run_while_it_writes(tmp_path):
+    def entry(text):
+        return dg.EventLogEntry(None, "INFO", text, "a-run", time.time())
+
+    writer, reader, heard = PooledEventLogStorage(str(tmp_path)), PooledEventLogStorage(str(tmp_path)), []
+    writer.store_event(entry("first"))
+    assert len(writer.get_logs_for_run("a-run")) == 1
+    reader.watch("a-run", None, lambda event, _: heard.append(event.user_message))
+    writer.store_event(entry("second"))
+    wait_until(lambda: heard == ["first", "second"], 20)
+    reader.dispose()
+    writer.dispose()
+
+
+def test_provenance_points_at_the_latest_upstream_build_and_a_wipe_is_seen(duck):
+    duck.model("s.a", "select 1 as x")
+    duck.model("s.b", f"select * from {ref('s.a')}")
+    duck.cli("run")
+    upstream = dg.AssetKey(["s", "a"])
+    with dg.DagsterInstance.from_config(str(duck.root / ".teal")) as instance:
+        execute(duck.definitions(), instance)
+        latest = instance.fetch_materializations(upstream, limit=1).records[0]
+        tags = instance.get_latest_materialization_event(dg.AssetKey(["s", "b"])).asset_materialization.tags
+        assert tags["dagster/input_event_pointer/s/a"] == str(latest.storage_id)
+        instance.wipe_assets([upstream])
+        assert instance.get_asset_records([upstream]) == []

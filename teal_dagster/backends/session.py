@@ -76,6 +76,10 @@ class Session(ABC):
     def type_name(self, wanted: SqlType) -> str | None:
         """Spell the narrowest type that holds all values of `wanted`, if the database has one."""
 
+    def perform(self, statement: str) -> int:
+        """Like `execute`, for a statement of a user's script: it may be a query, which must run to its end."""
+        return self.execute(statement)
+
     def sql(self, relation: Relation) -> str:
         return ".".join(self.quote(name) for name in (relation.schema, relation.name) if name)
 

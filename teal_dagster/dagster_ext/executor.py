@@ -138,7 +138,7 @@ class _Workers:
         self.home = Path.cwd()
 
     def events(self) -> Iterator[dg.DagsterEvent]:
-        while not self.active.is_complete:
+        while not self._is_complete():
             if self.active.check_for_interrupts():
                 self.active.mark_interrupted()
                 for worker in self._stop():
@@ -152,6 +152,11 @@ class _Workers:
             except queue.Empty:
                 continue
             yield from self._settle(worker)
+
+    def _is_complete(self) -> bool:
+        # A property in Dagster 1.13.27, and a method by 1.13.33.
+        complete: Any = self.active.is_complete
+        return bool(complete() if callable(complete) else complete)
 
     def _start(self, step: ExecutionStep) -> None:
         context = self.context.for_step(step, self.active.get_known_state())

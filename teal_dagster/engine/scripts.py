@@ -29,7 +29,7 @@ def run_script(session: Session, script: Script) -> int:
                 (session.commit if control == "commit" else session.rollback)()
                 session.begin()
             else:
-                written += session.execute(statement.text)
+                written += session.perform(statement.text)
     return written
 
 

@@ -103,13 +103,16 @@ class DuckDBSession(Session):
     def execute(self, statement: str) -> int:
         with self.running(statement):
             result = self.cursor.execute(statement)
-            columns = [column[0] for column in result.description or ()]
-            if columns == ["Count"]:
-                return next((count for (count,) in result.fetchall() if isinstance(count, int)), 0)
-            if columns not in ([], ["Success"]):
-                # A SELECT runs only as far as it is read, and a script's is there for its effects, such as error().
-                deque(cast(Any, result.to_arrow_reader()), maxlen=0)
-            return 0
+            counted = [column[0] for column in result.description or ()] == ["Count"]
+            return next((count for (count,) in result.fetchall() if isinstance(count, int)), 0) if counted else 0
+
+    def perform(self, statement: str) -> int:
+        with self.running(statement):
+            if self.cursor.extract_statements(statement)[-1].type == duckdb.StatementType.SELECT:
+                # It runs only as far as it is read, and it is there for its effects, such as error().
+                deque(cast(Any, self.cursor.sql(statement).to_arrow_reader()), maxlen=0)
+                return 0
+        return self.execute(statement)
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         with self.running(query):
