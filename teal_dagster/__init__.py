@@ -7,12 +7,14 @@ if TYPE_CHECKING:
     from teal_dagster.backends.base import Backend as Backend
     from teal_dagster.dagster_ext.definitions import teal_definitions as teal_definitions
     from teal_dagster.dagster_ext.executor import teal_executor as teal_executor
+    from teal_dagster.engine.raw import TaskContext as TaskContext
     from teal_dagster.errors import TealError as TealError
     from teal_dagster.project.loader import load_project as load_project
 
 # Imported on first use, so that commands which run nothing do not wait for Dagster.
 _HOMES = {
     "Backend": "backends.base",
+    "TaskContext": "engine.raw",
     "TealError": "errors",
     "load_project": "project.loader",
     "teal_definitions": "dagster_ext.definitions",

@@ -56,6 +56,14 @@ class DatabaseError(TealError):
         self.statement, self.line = statement, line
 
 
+class PythonAssetError(TealError):
+    """A Python asset raised `original`. The text is its traceback."""
+
+    def __init__(self, message: str, original: BaseException) -> None:
+        super().__init__(message)
+        self.original = original
+
+
 class Cancelled(TealError):
     def __str__(self) -> str:
         return "The run was cancelled."

@@ -1,7 +1,18 @@
+import os
+
 import pytest
+from cluster import Cluster, server_binaries
 from workspace import Workspace
 
 from teal_dagster.project import secrets
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("FAIL_ON_SKIP"):
+        report.outcome = "failed"
+    return report
 
 
 @pytest.fixture(autouse=True)
@@ -13,18 +24,41 @@ def _isolated(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path / "elsewhere")
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    if not server_binaries():
+        pytest.skip("PostgreSQL's server is missing: install it, for example with `apt-get install postgresql`")
+    with Cluster() as cluster:
+        yield cluster
+
+
 @pytest.fixture
-def workspace_on(tmp_path):
+def workspace_on(request, tmp_path):
     """Make a project whose connections `default` and `other` have these types."""
 
+    def config(name, kind):
+        if kind == "duckdb":
+            return {"path": f"store/{name}_db.duckdb"}
+        return request.getfixturevalue(kind).new_database()
+
     def make(*types, folder="project"):
-        connections = {
-            name: {"type": kind, "config": {"path": f"store/{name}_db.duckdb"}}
-            for name, kind in zip(("default", "other"), types, strict=False)
-        }
-        return Workspace(tmp_path / folder, connections)
+        names = zip(("default", "other"), types, strict=False)
+        return Workspace(
+            tmp_path / folder, {name: {"type": kind, "config": config(name, kind)} for name, kind in names}
+        )
 
     return make
+
+
+@pytest.fixture
+def pg(workspace_on):
+    return workspace_on("postgres")
+
+
+@pytest.fixture(params=["duckdb+postgres", "postgres+duckdb", "duckdb+duckdb", "postgres+postgres"])
+def pair(request, workspace_on):
+    """A project on two databases."""
+    return workspace_on(*request.param.split("+"))
 
 
 @pytest.fixture
@@ -32,7 +66,7 @@ def duck(workspace_on):
     return workspace_on("duckdb")
 
 
-@pytest.fixture(params=["duckdb"])
+@pytest.fixture(params=["duckdb", "postgres"])
 def ws(request, workspace_on):
     """A project on each database in turn."""
     return workspace_on(request.param)

@@ -3,23 +3,17 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import urllib.error
 import urllib.request
 from contextlib import contextmanager, suppress
 
+from cluster import free_port
 from workspace import BIN, wait_until
 
 RUNS = """{ runsOrError { ... on Runs { results {
     id jobName status parentRunId tags { key value } stepStats { stepKey status }
 } } } }"""
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 class Server:

@@ -15,12 +15,15 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if "```console" in page.read_text()], ids=lambda page: page.name
 )
-def test_examples(page, duck):
+def test_examples(page, duck, request):
     blocks = BLOCK.findall(page.read_text())
     titles = {title for _, title, _ in blocks}
     if not any(title.startswith("assets/models") for title in titles):
         duck.model("staging.orders", "select 1 as id, 10 as total")
     env = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+    if "type: postgres" in page.read_text():
+        server = request.getfixturevalue("postgres").new_database()
+        env |= {f"PG{key.upper()}": str(value) for key, value in server.items()}
     for language, title, text in blocks:
         if title:
             duck.write(title, text)

@@ -6,11 +6,13 @@ import sys
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import dedent, indent
 
 import dagster as dg
 import duckdb
 import yaml
 from click.testing import CliRunner
+from cluster import connect
 
 from teal_dagster import teal_definitions
 from teal_dagster.cli import main
@@ -94,7 +96,25 @@ class Workspace:
         everything = [*definitions.assets, *definitions.asset_checks, *assets]
         return dg.materialize(everything, resources=resources, raise_on_error=False, **options)
 
+    def connect(self, at="default"):
+        config = self.connections[at]["config"]
+        return connect(config["port"], config["database"])
+
+    def python(self, name, code, *upstreams, **profile):
+        stage, table = name.split(".")
+        entry = {"name": table, "materialization": "raw", "raw_upstreams": list(upstreams), **profile}
+        self.listed[stage] = [other for other in self.listed.get(stage, []) if other["name"] != table] + [entry]
+        if code:
+            self.write(
+                f"assets/models/{stage}/{table}.py", f"def execute(ctx, profile):\n{indent(dedent(code), '    ')}"
+            )
+        self.save()
+
     def sql(self, statement, at="default"):
+        if self.connections[at]["type"] == "postgres":
+            with self.connect(at) as connection:
+                cursor = connection.execute(statement)
+                return cursor.fetchall() if cursor.description else []
         path = self.root / self.connections[at]["config"]["path"]
         path.parent.mkdir(exist_ok=True)
         with duckdb.connect(path) as connection:
@@ -111,7 +131,11 @@ class Workspace:
         return dict(self.sql(query, at))
 
     def indexes(self, at="default"):
-        return {name for (name,) in self.sql("select index_name from duckdb_indexes()", at)}
+        query = {
+            "duckdb": "select index_name from duckdb_indexes()",
+            "postgres": "select indexname from pg_indexes where schemaname <> 'pg_catalog'",
+        }[self.connections[at]["type"]]
+        return {name for (name,) in self.sql(query, at)}
 
 
 def read_until(process, text):

@@ -51,6 +51,8 @@ class Backend(ABC):
     dialect: ClassVar[str]
     reserved_words: ClassVar[frozenset[str]] = frozenset(_RESERVED.split())
     name_quote: ClassVar[str] = '"'
+    #: Whether a session holds a file against other processes.
+    locks_a_file: ClassVar[bool] = False
 
     def __init__(self, connection: Connection, root: Path) -> None:
         self.name = connection.name
@@ -98,7 +100,7 @@ class Backend(ABC):
     @property
     def lock_order(self) -> str:
         """A step takes its sessions in this order, which must be the same in every process."""
-        return f"connection {self.name}"
+        return f"server {self.root} {self.name}"
 
     @abstractmethod
     def connect(self, notify: Callable[[str], None], *, alone: bool) -> AbstractContextManager[Session]:

@@ -13,14 +13,14 @@ from teal_dagster.project.model import Index
 if TYPE_CHECKING:
     from teal_dagster.backends.session import RelationKind, Session
 
-#: Gives the current SQL of a view that the project owns, and None for any other.
+#: Gives the current SQL of a view that the project owns, "" if it has none just now, and None for any other view.
 ProjectViews = Callable[[Relation], str | None]
 
 
 class Draft:
     """Changes the relation in place, inside a transaction. That suits databases with transactional DDL."""
 
-    def __init__(self, session: Session, target: Relation, project_views: ProjectViews) -> None:
+    def __init__(self, session: Session, target: Relation, project_views: ProjectViews = lambda _: None) -> None:
         self.session = session
         self.target = target
         self.project_views = project_views

@@ -5,15 +5,18 @@ from __future__ import annotations
 import re
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from teal_dagster.backends.base import Backend, Relation
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.types import Column, SqlType
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.model import Index
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.frames import Frame
 
 RelationKind = Literal["table", "view"]
 _EXCERPT = re.compile(r"\n+LINE (\d+):.*\n *\^+")
@@ -76,6 +79,20 @@ class Session(ABC):
     def type_name(self, wanted: SqlType) -> str | None:
         """Spell the narrowest type that holds all values of `wanted`, if the database has one."""
 
+    @abstractmethod
+    def export(
+        self, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
+    ) -> AbstractContextManager[Frame]:
+        """Stream rows for a target of that dialect, exactly and in bounded memory. Called outside a transaction."""
+
+    @abstractmethod
+    def load(self, name: str, frame: Frame) -> Relation:
+        """Store a frame as a temporary table, or fail and name the column whose values it cannot hold."""
+
+    @abstractmethod
+    def driver_connection(self) -> AbstractContextManager[Any]:
+        """Lend the driver's own connection to a user's code, for the rest of the session."""
+
     def perform(self, statement: str) -> int:
         """Like `execute`, for a statement of a user's script: it may be a query, which must run to its end."""
         return self.execute(statement)
@@ -93,6 +110,9 @@ class Session(ABC):
     def columns(self, relation: Relation) -> list[Column]:
         return self.describe(f"SELECT * FROM {self.sql(relation)}")
 
+    def column_names(self, query: str) -> list[str]:
+        return [column.name for column in self.describe(query)]
+
     def value(self, query: str) -> Any:
         return self.rows(query)[0][0]
 
@@ -107,7 +127,7 @@ class Session(ABC):
 
     def preview(self, query: str, limit: int, offset: int = 0) -> tuple[list[str], list[tuple[str | None, ...]]]:
         """Return a query's column names and some of its rows, as the database prints them."""
-        names = [column.name for column in self.describe(query)]
+        names = self.column_names(query)
         aliases = [f"c{position}" for position in range(len(names))]
         source = subquery(query, f"q({', '.join(aliases)})")
         texts = ", ".join(map(self.as_text, aliases))

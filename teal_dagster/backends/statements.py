@@ -18,6 +18,10 @@ class Statement:
     words: tuple[str, ...]
 
 
+def is_query(statement: Statement) -> bool:
+    return statement.words[0] in ("SELECT", "WITH", "FROM", "VALUES", "TABLE", "PIVOT", "UNPIVOT", "(")
+
+
 def split(script: str, dialect: str) -> list[Statement]:
     try:
         tokens = Dialect.get_or_raise(dialect).tokenize(script)

@@ -30,6 +30,8 @@ class Family(Enum):
     OTHER = auto()
 
 
+#: The digits of a decimal in Arrow, and in most databases.
+PORTABLE_DIGITS = 38
 _MANTISSA_BITS = {32: 24, 64: 53}
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from teal_dagster.cli.options import print_warnings, task_options, with_project
+from teal_dagster.errors import UsageError
 
 if TYPE_CHECKING:
     from teal_dagster.project.model import Project
@@ -23,4 +24,7 @@ def compile_command(project: Project, name: str, incremental: bool, task_name: s
 
     print_warnings(project)
     task = Task(task_name or default_task_name(project), input=parse_input(input_data))
-    click.echo(mask(render(project, project.find(name), task, is_incremental=lambda: incremental).sql).strip())
+    node = project.find(name)
+    if getattr(node, "kind", None) == "raw":
+        raise UsageError(f"{name} is a Python asset, and has no SQL.")
+    click.echo(mask(render(project, node, task, is_incremental=lambda: incremental).sql).strip())

@@ -55,11 +55,16 @@ def run_command(
 
     Exits with 0 on success, 1 if a model failed, 2 for a bad project or usage, and 3 if only tests failed.
     """
+    from teal_dagster.engine.refresh import check_refresh
+
     if full_refresh and not select:
         raise UsageError("--full-refresh discards history, so it needs --select. For every model, write --select '*'.")
     models = _chosen(project, select, exclude)
     checks = _checks_on(project, models) if with_tests else []
-    _launch(project, models, checks, full_refresh=[model.name for model in models if full_refresh], **rest)
+    refreshed = [model.name for model in models if full_refresh]
+    for name in refreshed:
+        check_refresh(project, project.models[name], refreshed)
+    _launch(project, models, checks, full_refresh=refreshed, **rest)
 
 
 @click.command("test")

@@ -35,7 +35,7 @@ from dagster._core.execution.plan.step import ExecutionStep
 from dagster._core.execution.retries import RetryMode, get_retries_config
 from dagster._core.execution.tags import get_tag_concurrency_limits_config
 
-from teal_dagster.dagster_ext.names import CORES_TAG
+from teal_dagster.dagster_ext.names import CORES_TAG, PYTHON_TAG
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.run import Run
 
@@ -233,6 +233,7 @@ class _Workers:
 
 def _interrupt_python(worker: _Worker) -> None:
     """Raise in a thread that runs a user's Python code, as a signal would on the main thread."""
-    if worker.thread.is_alive() and CORES_TAG not in (worker.context.step.tags or {}):
+    tags = worker.context.step.tags or {}
+    if worker.thread.is_alive() and (PYTHON_TAG in tags or CORES_TAG not in tags):
         error = ctypes.py_object(dg.DagsterExecutionInterruptedError)
         ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(worker.thread.ident or 0), error)

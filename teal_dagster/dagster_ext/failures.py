@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import dagster as dg
 
-from teal_dagster.errors import Cancelled, TealError
+from teal_dagster.errors import Cancelled, PythonAssetError, TealError
+from teal_dagster.project.secrets import mask
 
 T = TypeVar("T")
 
@@ -19,6 +20,8 @@ def reporting(work: Callable[[], T]) -> T:
     except Cancelled:
         failure: BaseException = dg.DagsterExecutionInterruptedError()
     except TealError as error:
-        failure = dg.Failure(str(error))
+        failure = dg.Failure(mask(str(error)))
+        if isinstance(error, PythonAssetError) and isinstance(error.original, dg.Failure | dg.RetryRequested):
+            failure = error.original
     # Raised out here to have no context: Dagster stores the chain, whose links are not masked.
     raise failure

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from teal_dagster.dagster_ext.event_log import PooledEventLogStorage
 from teal_dagster.errors import UsageError
-from teal_dagster.project.files import state_folder
+from teal_dagster.project.files import home_folder
 
 _TELEMETRY_OFF = {"telemetry": {"enabled": False}}
 _HEADER = (
@@ -27,7 +27,7 @@ def open_instance(root: Path, *, ephemeral: bool = False) -> Iterator[dg.Dagster
         instance = dg.DagsterInstance.ephemeral(settings=_TELEMETRY_OFF)
     else:
         try:
-            home = instance_home(root)
+            home = home_folder(root)
             # Two first starts at once crash while they create the instance's tables.
             with FileLock(home / ".teal.lock"):
                 if not os.environ.get("DAGSTER_HOME"):
@@ -37,14 +37,6 @@ def open_instance(root: Path, *, ephemeral: bool = False) -> Iterator[dg.Dagster
             raise UsageError(f"Cannot keep the run's history: {error}. With --ephemeral none is kept.") from None
     with instance:
         yield instance
-
-
-def instance_home(root: Path) -> Path:
-    if home := os.environ.get("DAGSTER_HOME"):
-        if not Path(home).expanduser().is_dir():
-            raise UsageError(f"DAGSTER_HOME is set to {home}, which is not a folder.")
-        return Path(home).expanduser().resolve()
-    return state_folder(root)
 
 
 def _write_settings(home: Path) -> None:

@@ -1,42 +1,88 @@
-"""The IO manager of a connection, which does the writing."""
+"""The IO manager of a connection, which does the writing and hands rows to consumers."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import dagster as dg
 
+from teal_dagster.backends.base import Relation
 from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.failures import reporting
-from teal_dagster.dagster_ext.names import Names
-from teal_dagster.engine.build import build
-from teal_dagster.engine.run import Run
-from teal_dagster.project.model import Model
+from teal_dagster.engine.build import Order, build
+from teal_dagster.engine.raw import Executor, run_python
+from teal_dagster.engine.run import Run, backend_class
+from teal_dagster.engine.sources import Rows, Source
+from teal_dagster.engine.tables import store_frame
+from teal_dagster.errors import TealError
+from teal_dagster.project.handover import Handover
 
-
-@dataclass
-class BuildOrder:
-    """What a model's step returns. It is rendered only under the model's turn, where IsIncremental() holds still."""
-
-    model: Model
+#: In the metadata of an input of our own steps: the model that it stands for.
+SOURCE = "teal/source"
+_DEFAULT_SCHEMA = "public"
 
 
 class ConnectionIOManager(dg.IOManager):
-    def __init__(self, run: Run, connection: str) -> None:
-        self.run, self.connection = run, connection
+    def __init__(
+        self, run: Run, connection: str, models: Mapping[dg.AssetKey, str], executors: Mapping[str, Executor]
+    ) -> None:
+        self.run, self.connection, self.models, self.executors = run, connection, models, executors
 
-    def handle_output(self, context: dg.OutputContext, obj: BuildOrder) -> None:
-        built = reporting(lambda: build(self.run, obj.model, context.log.warning))
-        context.add_output_metadata(metadata.of_build(built))
+    def handle_output(self, context: dg.OutputContext, obj: object) -> None:
+        context.add_output_metadata(reporting(partial(self._write, context, obj)))
 
     def load_input(self, context: dg.InputContext) -> Any:
-        raise dg.Failure("A model cannot be an argument of an asset. List it in `deps`.")
+        if name := (context.definition_metadata or {}).get(SOURCE):
+            return Source(self.run, self.run.project.models[name])
+        return reporting(partial(self._read, context))
+
+    def _write(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
+        if not isinstance(value, Order):
+            return self._write_users_frame(context, value)
+        if value.model.kind == "raw":
+            executor = self.executors.get(value.model.name)
+            return metadata.of_build(run_python(self.run, value.model, value.sources, context.log, executor))
+        return metadata.of_build(build(self.run, value, context.log.warning))
+
+    def _write_users_frame(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
+        if context.has_asset_partitions:
+            raise TealError("This IO manager replaces the whole table, so it refuses a partitioned asset.")
+        relation = self._relation(context)
+        rows = store_frame(self.run, self.connection, relation, value, context.log.warning)
+        return {"dagster/row_count": rows, "dagster/table_name": str(relation)}
+
+    def _read(self, context: dg.InputContext) -> Any:
+        """Give a user's own asset a whole relation, as its annotation asks."""
+        import pyarrow as pa
+
+        from teal_dagster.engine.kept import as_data_frame
+
+        if context.has_asset_key and context.asset_key in self.models:
+            model = self.run.project.models[self.models[context.asset_key]]
+            how = Handover.RESULT if model.kind == "custom" else Handover.RELATION
+            value = Source(self.run, model).to_python(context.log.warning, how)
+        else:
+            with self.run.session(self.connection, context.log.warning) as session:
+                value = Rows.of(session, self._relation(context)).to_arrow()
+        wanted = context.dagster_type.typing_type
+        if not isinstance(value, pa.Table) or wanted is pa.Table:
+            return value
+        return value.to_reader() if wanted is pa.RecordBatchReader else as_data_frame(value)
+
+    def _relation(self, context: dg.OutputContext | dg.InputContext) -> Relation:
+        if not context.has_asset_key:
+            raise TealError("This IO manager names a table after an asset's key, so it cannot serve a plain op.")
+        schema, name = [_DEFAULT_SCHEMA, *context.asset_key.path][-2:]
+        return backend_class(self.run.project, self.connection).relation(schema, name)
 
 
-def io_manager(names: Names, connection: str) -> dg.IOManagerDefinition:
-    @dg.io_manager(required_resource_keys={names.run_resource}, description=f"Writes to the connection '{connection}'.")
+def io_manager(
+    run_key: str, connection: str, models: Mapping[dg.AssetKey, str], executors: Mapping[str, Executor]
+) -> dg.IOManagerDefinition:
+    @dg.io_manager(required_resource_keys={run_key}, description=f"Writes and reads the connection '{connection}'.")
     def teal_io_manager(context: dg.InitResourceContext) -> ConnectionIOManager:
-        return ConnectionIOManager(getattr(context.resources, names.run_resource), connection)
+        return ConnectionIOManager(getattr(context.resources, run_key), connection, models, executors)
 
     return teal_io_manager

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import sys
+from contextlib import ExitStack
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import dagster as dg
@@ -35,8 +37,10 @@ def launch(project: Project, request: Request, listener: Listener) -> bool:
     factory = AssetFactory(Names(project))
     job = definitions_for(factory, request.models, request.checks).resolve_job_def(factory.names.job)
     progress = Progress(factory, request, listener)
-    with open_instance(project.root, ephemeral=request.ephemeral) as instance:
-        run = _create_run(instance, job, factory, request)
+    with ExitStack() as stack:
+        instance = stack.enter_context(open_instance(project.root, ephemeral=request.ephemeral))
+        frames_path = stack.enter_context(TemporaryDirectory()) if request.ephemeral else ""
+        run = _create_run(instance, job, factory, request, _run_config(factory.names, request, frames_path))
         instance.add_event_listener(run.run_id, progress.on_entry)
         succeeded = False
         for event in execute_run_iterator(_SelectedJob(job), run, instance):
@@ -45,19 +49,23 @@ def launch(project: Project, request: Request, listener: Listener) -> bool:
     return succeeded
 
 
-def _run_config(names: Names, request: Request) -> dict[str, Any]:
+def _run_config(names: Names, request: Request, frames_path: str) -> dict[str, Any]:
     task = {"task_name": request.task_name, "input_data": request.input_data, "full_refresh": [*request.full_refresh]}
     return {
-        "resources": {names.run_resource: {"config": task}},
+        "resources": {names.run_resource: {"config": {**task, "frames_path": frames_path}}},
         "execution": {"config": {"max_concurrent": request.threads, "capture_logs": False}},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }
 
 
 def _create_run(
-    instance: dg.DagsterInstance, job: dg.JobDefinition, factory: AssetFactory, request: Request
+    instance: dg.DagsterInstance,
+    job: dg.JobDefinition,
+    factory: AssetFactory,
+    request: Request,
+    run_config: dict[str, Any],
 ) -> dg.DagsterRun:
-    project, run_config = factory.project, _run_config(factory.names, request)
+    project = factory.project
     plan = create_execution_plan(job, run_config)
     whole = (len(request.models), len(request.checks)) == (len(project.models), len(project.checks))
     # The UI finds a run's definitions by the name of their code location.

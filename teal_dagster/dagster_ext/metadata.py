@@ -7,8 +7,8 @@ from typing import Any
 
 import dagster as dg
 
-from teal_dagster.engine.build import Built
 from teal_dagster.engine.checks import Verdict
+from teal_dagster.engine.outcomes import Built
 
 ROWS_WRITTEN = "teal/rows_written"
 SECONDS = "teal/seconds"

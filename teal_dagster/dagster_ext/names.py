@@ -13,6 +13,7 @@ from teal_dagster.project.model import Check, Project
 
 #: On each of our steps: `cores` from config.yaml, or 0.
 CORES_TAG = "teal/cores"
+PYTHON_TAG = "teal/python"
 TASK_NAME_TAG = "teal/task_name"
 _RESERVED = "context conf config meta arg_dict dict input_arg_dict output_arg_dict int str float bool input output type"
 _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_]")
@@ -47,6 +48,9 @@ class Names:
 
     def io_manager(self, connection: str) -> str:
         return f"{self.run_resource}_io_{identifier(connection)}"
+
+    def duckdb_resource(self, connection: str) -> str:
+        return f"{self.run_resource}_duckdb_{identifier(connection)}"
 
     def model_step(self, name: str) -> str:
         model = self.project.models[name]

@@ -1,4 +1,4 @@
-"""The resource that holds one run's settings and open databases."""
+"""The resources that hold one run's settings and open databases."""
 
 from __future__ import annotations
 
@@ -16,16 +16,27 @@ _CONFIG = {
     "task_name": dg.Field(str, default_value="", description="TaskID in templates. By default <project>_<unix time>."),
     "input_data": dg.Field(str, default_value="", description="JSON for Input in templates."),
     "full_refresh": dg.Field([str], default_value=[], description="Selections of models to build from nothing."),
+    "frames_path": dg.Field(str, default_value="", description="Where the results of Python assets are kept."),
 }
 
 
 def run_resource(project: Project) -> dg.ResourceDefinition:
     @dg.resource(config_schema=_CONFIG, description=f"The task and the connections of the Teal project {project.name}.")
     def teal_run(context: dg.InitResourceContext) -> Iterator[Run]:
-        with Run(project, _task(project, context)) as run:
+        with Run(project, _task(project, context), context.resource_config["frames_path"]) as run:
             yield run
 
     return teal_run
+
+
+def duckdb_resource(run_key: str, connection: str) -> dg.ResourceDefinition:
+    @dg.resource(required_resource_keys={run_key}, description=f"A DuckDBResource on the connection '{connection}'.")
+    def teal_duckdb(context: dg.InitResourceContext) -> object:
+        from teal_dagster.dagster_ext.duckdb_resource import shared_resource
+
+        return shared_resource(getattr(context.resources, run_key), connection)
+
+    return teal_duckdb
 
 
 def _task(project: Project, context: dg.InitResourceContext) -> Task:

@@ -1,52 +1,77 @@
-"""Builds one model: takes its turn, renders it, writes and commits."""
+"""Builds one SQL model: takes its turn, renders it, fetches its inputs, writes and commits."""
 
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
+from typing import Any
 
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Column
-from teal_dagster.engine import records
+from teal_dagster.engine import ledger, records
 from teal_dagster.engine.evolution import Batch, discard_advice, fit
 from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.indexes import Indexes
-from teal_dagster.engine.rendering import render
+from teal_dagster.engine.inputs import Inputs
+from teal_dagster.engine.ledger import Ledger, Receipt
+from teal_dagster.engine.outcomes import Built
+from teal_dagster.engine.refresh import check_refresh
+from teal_dagster.engine.rendering import Script, render
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.scripts import run_script
-from teal_dagster.errors import TealError
-from teal_dagster.project.model import Model
+from teal_dagster.engine.side_tables import batches_table, copy_table, result_table
+from teal_dagster.engine.sources import Claim, Source
+from teal_dagster.errors import ProjectError, TealError
+from teal_dagster.project.handover import Handover, handovers, takers
+from teal_dagster.project.model import Check, Model
+from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
 from teal_dagster.project.secrets import mask
 
 
 @dataclass
-class Built:
-    sql: str = ""
-    #: None for a view, which writes none.
-    rows_written: int | None = None
-    seconds: float = 0.0
+class Order:
+    """A model to build. It is rendered only under its turn, where IsIncremental() holds still."""
+
+    model: Model
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    #: Whether something outside the project may ask for its frame.
+    has_outside_takers: bool = False
 
 
-def build(run: Run, model: Model, notify: Notify) -> Built:
-    alone_on = model.connection if model.kind == "custom" else None
-    with blaming(model.file), run.sessions([model.connection], notify, alone_on=alone_on) as sessions:
-        session, relation = sessions[model.connection], relation_of(run.project, model)
-        records.prepare(run, session)
-        session.create_schema(relation.schema or "")
-        with session.turn(relation):
-            return _Build(run, model, session, relation).write()
+def build(run: Run, order: Order, notify: Notify) -> Built:
+    model = order.model
+    with blaming(model.file):
+        inputs = Inputs(run, model, order.sources)
+        alone_on = model.connection if model.kind == "custom" else None
+        with run.sessions(inputs.connections, notify, alone_on=alone_on) as sessions:
+            session, relation = sessions[model.connection], relation_of(run.project, model)
+            records.prepare(run, session)
+            session.create_schema(relation.schema or "")
+            with session.turn(relation):
+                built = _Build(run, order, inputs, sessions).write()
+    for source in inputs.sources.values():
+        source.acknowledge(model, notify)
+    return built
 
 
 class _Build:
-    def __init__(self, run: Run, model: Model, session: Session, relation: Relation) -> None:
+    def __init__(self, run: Run, order: Order, inputs: Inputs, sessions: Mapping[str, Session]) -> None:
         self.started = time.perf_counter()
-        self.run, self.model, self.session, self.relation = run, model, session, relation
-        self.record = records.read(session, relation)
-        self.draft = session.draft_class(session, relation, self._project_view)
-        self.indexes = Indexes(self.draft, model, self.record.state.get("indexes", {}) if self.record else {})
-        self.refresh = model.name in run.task.full_refresh
+        self.run, self.project, self.order, self.model = run, run.project, order, order.model
+        self.inputs, self.sessions = inputs, sessions
+        self.session = sessions[self.model.connection]
+        self.relation = relation_of(self.project, self.model)
+        self.record = records.read(self.session, self.relation)
+        self.before: dict[str, Any] = self.record.state if self.record else {}
+        self.draft = self.session.draft_class(self.session, self.relation, self._project_view)
+        self.indexes = Indexes(self.draft, self.model, self.before.get("indexes", {}))
+        self.refresh = self.model.name in run.task.full_refresh
+        self.ledger: Ledger | None = None
+        self.side_tables: list[Relation] = []
 
     @cached_property
     def has_history(self) -> bool:
@@ -57,52 +82,108 @@ class _Build:
         model, kind = self.model, self.model.kind
         self._protect_history()
         script = render(
-            self.run.project,
+            self.project,
             model,
             self.run.task,
+            copied=self.inputs.sources,
             is_incremental=lambda: kind == "incremental" and self.has_history,
             model_fields=self._stored_fields,
         )
         built = Built(mask(script.sql.strip()))
-        with self.draft.publishing():
-            if kind == "custom":
-                built.rows_written = run_script(self.session, script)
-            else:
-                with script.locating(query := script.query()):
-                    built.rows_written = self._materialize(query.text)
-                self._save_record()
+        copies = self.inputs.copy(self.sessions, script, self._claim)
         if kind == "custom":
-            # Apart from the script, which may write to an attached database: a transaction can write to only one.
-            with self.session.transaction():
+            built.rows_written = self._run_script(script)
+        elif kind in ("table", "view") and self._nothing_waits(copies):
+            built.rows_written = 0
+        else:
+            with self.draft.publishing():
+                with script.locating(query := script.query()):
+                    built.rows_written = self._materialize(query.text, copies)
                 self._save_record()
         built.seconds = time.perf_counter() - self.started
         return built
 
-    def _materialize(self, query: str) -> int | None:
-        if self.model.kind == "view":
-            self.draft.replace_view(query)
-            return None
-        if self.model.kind == "incremental" and self.has_history:
-            return self._increment(Batch.of(self.session, query))
-        rows = self.draft.replace_table(query, self.indexes.own)
-        self._create_indexes()
+    def _claim(self, producer: str) -> Claim:
+        receipt = self.before.get("received", {}).get(producer)
+        # A script that never names this() has no table of its own to miss.
+        missing = not self.draft.stored and (self.model.kind != "custom" or "this" in self.model.template.names)
+        return Claim(self.model, receipt and Receipt(**receipt), missing or self.refresh)
+
+    def _nothing_waits(self, copies: Mapping[str, Relation]) -> bool:
+        batched = [self.inputs.sources[name] for name in copies if self.inputs.how[name] is Handover.NEW_ROWS]
+        return bool(batched) and all(source.nothing_waited for source in batched)
+
+    def _run_script(self, script: Script) -> int:
+        model = self.model
+        readers: list[Model | Check] = [*takers(self.project, model, Handover.RESULT), *self.project.checks]
+        taken = model.profile.is_data_framed and (
+            self.order.has_outside_takers
+            or any(handovers(self.project, reader).get(model.name) is Handover.RESULT for reader in readers)
+        )
+        result = self.session.draft_class(self.session, result_table(model)) if taken else None
+        with self.session.transaction():
+            rows, kept_result = run_script(self.session, script, result)
+            self.side_tables += [result_table(model)] if kept_result else []
+            if together := bool(kept_result or self._receipts()):
+                self._save_record()
+        if not together:
+            # The script may have written to an attached database, and a transaction can write to only one.
+            with self.session.transaction():
+                self._save_record()
         return rows
 
-    def _increment(self, batch: Batch) -> int:
+    def _materialize(self, query: str, copies: Mapping[str, Relation]) -> int | None:
+        model, session = self.model, self.session
+        if model.kind == "view":
+            for name, copy in copies.items():
+                self.side_tables.append(lasting := copy_table(model, self.project.models[name]))
+                draft = session.draft_class(session, lasting, self._project_view)
+                draft.replace_table(f"SELECT * FROM {session.sql(copy)}", ())
+            self.draft.replace_view(query)
+            return None
+        consumers = takers(self.project, model, Handover.NEW_ROWS)
+        book = Ledger.of(self.record)
+        # With a ledger but no consumer just now, batches are still counted, so that one that returns sees the gap.
+        counted = model.appends and bool(consumers or book)
+        if model.kind == "incremental" and self.has_history:
+            batch = Batch.of(session, query)
+            rows = self._increment(batch, staged=counted)
+            if counted:
+                self.ledger = ledger.add_batch(session, model, consumers, book or Ledger(), self._as_stored(batch))
+        else:
+            rows = self.draft.replace_table(query, self.indexes.own)
+            self._create_indexes()
+            if counted and book and self.draft.stored == "table" and not self.refresh:
+                self.ledger = ledger.add_batch(session, model, consumers, book, f"SELECT * FROM {self.draft.sql}")
+            elif counted:
+                rebuilt = bool(book or (self.refresh and self.draft.stored))
+                self.ledger = ledger.begin_epoch(session, model, consumers, rebuilt=rebuilt)
+        self.side_tables += [batches_table(model)] if self.ledger else []
+        return rows
+
+    def _increment(self, batch: Batch, *, staged: bool) -> int:
         change = fit(self.draft, self.model, batch, self._columns())
         outdated = self.indexes.outdated()
-        if change.added or change.retyped or outdated:
+        reshaped = change.added or change.retyped or outdated
+        if staged or reshaped:
             # The query may read the table itself, as it stood.
             batch.staged()
+        if reshaped:
             self.draft.alter(change.added, change.retyped, outdated)
         self._create_indexes()
         return self.draft.append(batch.columns, batch.query)
+
+    def _as_stored(self, batch: Batch) -> str:
+        names = [(self.session.quote(column.name), column.type.name) for column in self._columns()]
+        return batch.select(", ".join(f"CAST({name} AS {kind}) AS {name}" for name, kind in names))
 
     def _create_indexes(self) -> None:
         if self.indexes.wanted:
             self.indexes.create_missing(self._columns())
 
     def _protect_history(self) -> None:
+        if self.refresh:
+            check_refresh(self.project, self.model, self.run.task.full_refresh)
         was_incremental = self.record and self.record.materialization == "incremental"
         if was_incremental and self.model.kind != "incremental" and self.has_history:
             raise TealError(
@@ -110,8 +191,17 @@ class _Build:
                 f"the history, set 'materialization: incremental'. {discard_advice(self.draft, self.model)}"
             )
 
+    def _receipts(self) -> dict[str, Any]:
+        old, how = self.before.get("received", {}), self.inputs.how
+        kept = {name: receipt for name, receipt in old.items() if how.get(name) is Handover.NEW_ROWS}
+        return kept | {name: asdict(one.receipt) for name, one in self.inputs.sources.items() if one.receipt}
+
     def _save_record(self) -> None:
-        state = {"indexes": self.indexes.state} if self.indexes.wanted else {}
+        side_tables = [table.name for table in self.side_tables]
+        for name in set(self.before.get("side_tables", ())) - set(side_tables):
+            self.session.draft_class(self.session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
+        parts = {"indexes": self.indexes.state, "received": self._receipts(), "side_tables": side_tables}
+        state = {key: part for key, part in parts.items() if part} | (self.ledger.state if self.ledger else {})
         record = records.Record(self.model.kind, self.model.code_version, state)
         records.write(self.session, self.relation, record, self.record)
 
@@ -123,4 +213,11 @@ class _Build:
         return ", ".join(self.session.backend.spell_stored(column.name) for column in columns)
 
     def _project_view(self, relation: Relation) -> str | None:
+        for model in self.project.models.values():
+            here = self.project.same_database(model.connection, self.model.connection)
+            if here and relation_of(self.project, model) == relation:
+                with suppress(ProjectError):
+                    if model.kind == "view":
+                        return render(self.project, model, self.run.task).query().text
+                return ""
         return None

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from teal_dagster.backends.session import Session, subquery
 from teal_dagster.engine.failures import blaming
+from teal_dagster.engine.inputs import Inputs
 from teal_dagster.engine.rendering import render
 from teal_dagster.engine.run import Notify, Run
+from teal_dagster.engine.sources import Source
 from teal_dagster.project.model import Check
 from teal_dagster.project.secrets import mask
 
@@ -26,11 +29,14 @@ class Verdict:
         return not self.failing_rows
 
 
-def run_check(run: Run, check: Check, notify: Notify) -> Verdict:
-    with blaming(check.place.file), run.session(check.connection, notify) as session:
-        script = render(run.project, check, run.task)
-        with script.locating(query := script.query()):
-            return judge(session, query.text)
+def run_check(run: Run, check: Check, sources: Mapping[str, Source], notify: Notify) -> Verdict:
+    with blaming(check.place.file):
+        inputs = Inputs(run, check, sources)
+        with run.sessions(inputs.connections, notify) as sessions:
+            script = render(run.project, check, run.task, copied=inputs.sources)
+            inputs.copy(sessions, script)
+            with script.locating(query := script.query()):
+                return judge(sessions[check.connection], query.text)
 
 
 def judge(session: Session, query: str) -> Verdict:

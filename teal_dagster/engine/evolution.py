@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.session import Session, subquery
-from teal_dagster.backends.types import Column
+from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
 
@@ -63,6 +63,11 @@ def fit(draft: Draft, model: Model, batch: Batch, stored_columns: Sequence[Colum
             continue
         has_values = f"{session.quote(stored.name)} IS NOT NULL"
         wider = stored.type.widened(new.type)
+        if wider and wider.family is Family.DECIMAL and wider.size and not session.type_name(wider):
+            # The digits after the point are all kept, and a value with too many before it fails the cast.
+            wider = replace(wider, size=PORTABLE_DIGITS)
+        if wider == stored.type:
+            continue
         if not session.has_rows(batch.staged(), has_values):
             result.blank.append(stored)
         elif wider and (name := session.type_name(wider)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from teal_dagster.errors import Cancelled, ProjectError, TealError
+from teal_dagster.errors import Cancelled, ProjectError, PythonAssetError, TealError
 from teal_dagster.project.secrets import mask
 
 
@@ -14,7 +14,7 @@ def blaming(file: str) -> Iterator[None]:
     """Make an error from the block name a file, and mask the secrets in it."""
     try:
         yield
-    except Cancelled:
+    except (Cancelled, PythonAssetError):
         raise
     except TealError as error:
         text = str(error) if isinstance(error, ProjectError) else f"{file}: {error}"

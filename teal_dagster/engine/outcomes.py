@@ -23,6 +23,14 @@ class Request:
 
 
 @dataclass
+class Built:
+    sql: str = ""
+    #: None where there are no rows to count, as for a view.
+    rows_written: int | None = None
+    seconds: float = 0.0
+
+
+@dataclass
 class Outcome:
     node: Model | Check
     status: Status = "skipped"

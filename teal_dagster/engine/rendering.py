@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from teal_dagster.backends.statements import Statement, split
 from teal_dagster.engine.run import backend_class
+from teal_dagster.engine.side_tables import copy_table
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import DatabaseError, Place
 from teal_dagster.project.findings import mistake
+from teal_dagster.project.handover import copy_name, handovers
 from teal_dagster.project.model import Check, Model, Project
 from teal_dagster.project.secrets import remember_if_secret
 from teal_dagster.project.templates import Rendered, Values
@@ -57,19 +59,31 @@ class Script:
             raise mistake(place if known else Place(self.file), str(error)) from None
 
 
+def copy_reference(project: Project, consumer: Model | Check, producer: Model) -> str:
+    """Return what a Ref prints when the producer's rows are copied to the consumer."""
+    backend = backend_class(project, consumer.connection)
+    if isinstance(consumer, Model) and consumer.kind == "view":
+        lasting = copy_table(consumer, producer)
+        return backend.spell(lasting.schema or "", lasting.name)
+    return backend.spell(copy_name(producer))
+
+
 def render(
     project: Project,
     node: Model | Check,
     task: Task,
     *,
+    copied: Collection[str] | None = None,
     is_incremental: Callable[[], bool] = lambda: False,
     model_fields: Callable[[], str] = lambda: "*",
 ) -> Script:
+    """`copied` names the upstreams that are read from a copy, where the run knows better than the project."""
     backend = backend_class(project, node.connection)
+    copies = handovers(project, node) if copied is None else copied
 
     def ref(name: str) -> str:
         model = project.models[name]
-        return backend.spell(model.stage, model.table)
+        return copy_reference(project, node, model) if name in copies else backend.spell(model.stage, model.table)
 
     values = Values(
         dialect=backend.dialect,

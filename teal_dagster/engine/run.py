@@ -6,15 +6,22 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Self, cast
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, cast
+from urllib.parse import quote
 
 from teal_dagster.backends.base import Backend, Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import Cancelled
+from teal_dagster.project.files import home_folder
 from teal_dagster.project.model import Model, Project
 from teal_dagster.project.secrets import remember_if_secret
+
+if TYPE_CHECKING:
+    from teal_dagster.engine.kept import KeptResults
 
 Notify = Callable[[str], None]
 
@@ -38,8 +45,8 @@ def remember_template_secrets(project: Project) -> None:
 class Run:
     """Opens each connection on first use and keeps it until `close`."""
 
-    def __init__(self, project: Project, task: Task) -> None:
-        self.project, self.task = project, task
+    def __init__(self, project: Project, task: Task, frames_path: str = "") -> None:
+        self.project, self.task, self.frames_path = project, task, frames_path
         #: The connections whose bookkeeping table is known to exist.
         self.prepared: set[str] = set()
         self._backends: dict[str, Backend] = {}
@@ -48,6 +55,14 @@ class Run:
         remember_template_secrets(project)
         for connection in project.connections.values():
             connection.config.remember_secrets()
+
+    @cached_property
+    def kept(self) -> KeptResults:
+        from teal_dagster.engine.kept import KeptResults
+
+        # One home may serve many projects, and one project several sets of databases.
+        folder = f"{quote(self.project.name, safe='')}/{quote(Path(self.project.config_file).stem, safe='')}"
+        return KeptResults(f"{self.frames_path or home_folder(self.project.root) / 'frames'}/{folder}")
 
     def backend(self, name: str) -> Backend:
         with self._lock:

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import sqlglot
+from sqlglot import exp
+
+from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.session import Session
-from teal_dagster.backends.statements import Statement
+from teal_dagster.backends.statements import Statement, is_query
 from teal_dagster.engine.rendering import Script
 
 _CONTROL = {
@@ -16,8 +20,8 @@ _CONTROL = {
 }
 
 
-def run_script(session: Session, script: Script) -> int:
-    """Return the number of rows that the statements wrote."""
+def run_script(session: Session, script: Script, result: Draft | None) -> tuple[int, bool]:
+    """Return the number of rows written, and whether `result` now holds the rows of the last statement."""
     statements = [statement for statement in script.statements() if _control(statement) != "begin"]
     # The model's own commit stands in for the last one, so that the bookkeeping is part of it.
     while statements and _control(statements[-1]) == "commit":
@@ -28,9 +32,25 @@ def run_script(session: Session, script: Script) -> int:
             if control := _control(statement):
                 (session.commit if control == "commit" else session.rollback)()
                 session.begin()
+            elif result and statement is statements[-1] and (query := _as_query(statement, script.dialect)):
+                # Staged first, since a draft may look at a query before it runs it.
+                result.replace_table(f"SELECT * FROM {session.sql(session.stage(query)[0])}", ())
+                return written, True
             else:
                 written += session.perform(statement.text)
-    return written
+    return written, False
+
+
+def _as_query(statement: Statement, dialect: str) -> str | None:
+    """Return a query for the statement's rows, if it gives any."""
+    try:
+        parsed = sqlglot.parse_one(statement.text, dialect)
+    except sqlglot.errors.SqlglotError:
+        return statement.text if is_query(statement) else None
+    if parsed.args.get("returning"):
+        return f"WITH changed AS ({statement.text}\n) SELECT * FROM changed"
+    changes = isinstance(parsed, exp.DML) or parsed.args.get("into")
+    return statement.text if is_query(statement) and not changes else None
 
 
 def _control(statement: Statement) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -88,7 +89,13 @@ class AssetReader:
             if table in listed:
                 self.findings.error(entry.at("name"), f"'{table}' is also listed at {listed[table].at('name')}.")
             listed[table] = entry
-        for table in listed.keys() - files.keys():
+        raw = {table: entry for table, entry in listed.items() if entry.materialization == "raw"}
+        for table, declared in raw.items():
+            if table in files:
+                self.findings.error(declared.at("materialization"), f"A raw asset is Python. Remove {files[table]}.")
+            else:
+                yield self._raw(stage.name, table, declared, connection)
+        for table in listed.keys() - files.keys() - raw.keys():
             # Teal passes over such an entry, but after a slip of the pen a model would run without its profile.
             unlisted = files.keys() - listed.keys()
             report = self.findings.error if nearest(table, unlisted, 0.8) else self.findings.warn
@@ -98,7 +105,22 @@ class AssetReader:
             template, profile = self._read(file, ModelProfile)
             if table in listed:
                 profile = listed[table].over(profile)
-            yield Model(stage.name, table, file, profile, profile.connection or connection, template, template.refs)
+            if profile.materialization == "raw" and table not in raw:
+                self.findings.error(profile.at("materialization"), f"A raw asset is Python, declared in {PROFILE}.")
+            upstreams = _raw_upstreams(profile) | dict(template.refs)
+            yield Model(stage.name, table, file, profile, profile.connection or connection, template, upstreams)
+
+    def _raw(self, stage: str, table: str, profile: ModelProfile, connection: str) -> Model:
+        file, python = f"{MODELS}/{stage}/{table}.py", None
+        if (self.root / file).exists():
+            with self.findings.collecting():
+                python = read_text(self.root, file)
+                try:
+                    ast.parse(python, file)
+                except SyntaxError as error:
+                    self.findings.error(Place(file, error.lineno or 1), f"Invalid Python: {error.msg}.")
+        template, upstreams = self.templates.parse(file, ""), _raw_upstreams(profile)
+        return Model(stage, table, file, profile, profile.connection or connection, template, upstreams, python)
 
     def _read(self, file: str, schema: type[P]) -> tuple[Template, P]:
         text, block = "", Block(Place(file, 1))
@@ -112,3 +134,7 @@ class AssetReader:
             with self.findings.collecting():
                 block = parse_yaml(template.profile, file, template.profile_line)
         return template, schema.read(block, self.findings) or schema(places={"": block.place})
+
+
+def _raw_upstreams(profile: ModelProfile) -> dict[str, Place]:
+    return {name: profile.at("raw_upstreams", name) for name in profile.raw_upstreams}

@@ -44,7 +44,7 @@ def place_tests(
                 findings.error(listing_place(model, listing), f"No test is named '{listing.name}'.{hint}")
 
     listed = {name for _, name in checks}
-    scripts = [model.name for model in models.values() if model.kind == "custom"]
+    scripts = [model.name for model in models.values() if model.kind in ("custom", "raw")]
     for test in tests.values():
         if test.name in listed or not models:
             continue

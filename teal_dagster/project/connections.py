@@ -24,11 +24,14 @@ ENTRY_POINT_GROUP = "teal_dagster.backends"
 class Settings(Section):
     """A section in which a scalar key `x` has a twin `x_env` that names a variable."""
 
+    def variable(self, key: str) -> str:
+        return os.environ.get(getattr(self, f"{key}_env"), "")
+
     def setting(self, key: str, *, required: bool = False) -> str:
         """Read a key at run time: the variable that its twin names wins when it is set."""
-        variable = getattr(self, f"{key}_env")
-        value = os.environ.get(variable) or str(getattr(self, key) or "")
+        value = self.variable(key) or str(getattr(self, key) or "")
         if required and not value:
+            variable = getattr(self, f"{key}_env")
             raise TealError(f"the variable {variable} is not set, and '{key}' has no value in {self.at().file}")
         return value
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
-from teal_dagster.errors import Place
+from teal_dagster.errors import Place, UsageError
 from teal_dagster.project.findings import mistake
 
 MAX_FILE_MB = 16
@@ -52,3 +53,12 @@ def state_folder(root: Path) -> Path:
     if not (folder / ".gitignore").exists():
         (folder / ".gitignore").write_text("*\n")
     return folder
+
+
+def home_folder(root: Path) -> Path:
+    """Return the folder of Dagster's instance."""
+    if home := os.environ.get("DAGSTER_HOME"):
+        if not Path(home).expanduser().is_dir():
+            raise UsageError(f"DAGSTER_HOME is set to {home}, which is not a folder.")
+        return Path(home).expanduser().resolve()
+    return state_folder(root)

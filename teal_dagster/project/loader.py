@@ -68,7 +68,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
 
     findings.raise_errors()
     assert config and profile
-    return Project(
+    project = Project(
         name=profile.name or root.name,
         root=root,
         config_file=config_file,
@@ -78,6 +78,9 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
         checks=tuple(checks),
         warnings=tuple(sorted(set(findings.warnings))),
     )
+    rules.check_copy_names(project, findings)
+    findings.raise_errors()
+    return project
 
 
 def _read_file(root: Path, file: str, schema: type[S], findings: Findings) -> S | None:

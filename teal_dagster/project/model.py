@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +34,8 @@ class Model:
     template: Template
     #: The models that it waits for, each with the place that says so.
     upstreams: Mapping[str, Place]
+    #: The text of a raw asset's file, if it has one.
+    python: str | None = None
 
     @cached_property
     def name(self) -> str:
@@ -42,6 +44,15 @@ class Model:
     @property
     def kind(self) -> Kind:
         return self.profile.materialization
+
+    @property
+    def appends(self) -> bool:
+        return self.kind == "incremental"
+
+    @property
+    def reads(self) -> Collection[str]:
+        """The upstreams whose rows it may use."""
+        return self.profile.raw_upstreams if self.kind == "raw" else self.template.refs
 
     @cached_property
     def indexes(self) -> Mapping[Index, Place]:
@@ -57,7 +68,7 @@ class Model:
         """A digest of the SQL, the files it includes and the profile."""
         body = self.template.text.replace(self.template.profile or "", "", 1)
         profile = self.profile.model_dump_json(exclude=_NOT_CODE, exclude_defaults=True)
-        parts = [body, *self.template.included.values(), profile]
+        parts = [self.python or body, *self.template.included.values(), profile]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
 
@@ -73,6 +84,10 @@ class Check:
     severity: Severity
     #: The models that must be built before it runs, its own aside.
     waits_for: tuple[str, ...]
+
+    @property
+    def reads(self) -> Collection[str]:
+        return [*self.template.refs, *([self.model] if "this" in self.template.names else [])]
 
     @property
     def place(self) -> Place:

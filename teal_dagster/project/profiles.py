@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from teal_dagster.project.sections import AnyCase, Many, Section
 
-Kind = Literal["table", "view", "incremental", "custom"]
+Kind = Literal["table", "view", "incremental", "custom", "raw"]
 Severity = Literal["error", "warn"]
 
 

@@ -8,7 +8,8 @@ from teal_dagster.errors import Place, did_you_mean
 from teal_dagster.project.connections import Connection
 from teal_dagster.project.files import MODELS
 from teal_dagster.project.findings import Findings
-from teal_dagster.project.model import Model
+from teal_dagster.project.handover import copy_name, handovers
+from teal_dagster.project.model import Check, Model, Project
 from teal_dagster.project.profiles import ModelProfile, ProjectProfile, TestProfile
 
 BOOKKEEPING_SCHEMA = "_teal"
@@ -35,6 +36,21 @@ def report_cycle(cycle: list[str], models: Mapping[str, Model], findings: Findin
         findings.error(place, f"'{cycle[0]}' refers to itself. Write {{{{ this() }}}} to read its stored rows.")
     else:
         findings.error(place, f"These models depend on each other: {' -> '.join(cycle)}. Remove one of the links.")
+
+
+def check_copy_names(project: Project, findings: Findings) -> None:
+    """`a_b.c` and `a.b_c` would both be copied to tmp_a_b_c."""
+    consumers: list[Model | Check] = [*project.models.values(), *project.checks]
+    for consumer in consumers:
+        copies: dict[str, str] = {}
+        stored_name = project.connections[consumer.connection].backend.stored_name
+        for name in handovers(project, consumer).keys() & consumer.template.refs:
+            copy = stored_name(copy_name(project.models[name])).lower()
+            if (other := copies.setdefault(copy, name)) != name:
+                both = " and ".join(sorted((name, other)))
+                findings.error(
+                    Place(consumer.template.file), f"The copies of {both} are both named {copy}. Rename one."
+                )
 
 
 def check_names(models: Iterable[Model], connections: Mapping[str, Connection], findings: Findings) -> None:

@@ -22,7 +22,9 @@ from teal_dagster.project.model import Index
 
 if TYPE_CHECKING:
     from teal_dagster.backends.duckdb import DuckDB
+    from teal_dagster.backends.frames import Frame
 
+_STREAM = Relation(None, "_teal_stream")
 _UNTYPED = '"NULL"'
 
 
@@ -166,6 +168,48 @@ class DuckDBSession(Session):
 
     def type_name(self, wanted: SqlType) -> str | None:
         return types.type_name(wanted)
+
+    @contextmanager
+    def export(
+        self, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
+    ) -> Iterator[Frame]:
+        from teal_dagster.backends.duckdb.transfer import leaving
+        from teal_dagster.backends.frames import BATCH_ROWS, Frame
+
+        declared, select_list = leaving(columns, to_duckdb=dialect == "duckdb")
+        query = f"SELECT {select_list} FROM {self.sql(relation)} WHERE {condition}"
+        with self.running(query):
+            reader: Any = self.cursor.sql(query).to_arrow_reader(BATCH_ROWS)
+
+        def batches() -> Iterator[Any]:
+            with self.running(query):
+                yield from reader
+
+        with reader:
+            yield Frame(declared, "duckdb", reader.schema, batches())
+
+    def load(self, name: str, frame: Frame) -> Relation:
+        from teal_dagster.backends.duckdb.transfer import arriving
+
+        select_list = arriving(frame)
+        with frame.reading() as reader, self.scanning(reader) as source:
+            return self.stage(f"SELECT {select_list} FROM {self.sql(source)}", name)[0]
+
+    @contextmanager
+    def scanning(self, reader: Any) -> Iterator[Relation]:
+        """Show an Arrow stream as a view that can be read once."""
+        with self.running(""):
+            # As a bare stream: given the reader itself, DuckDB has pyarrow read ahead without bound.
+            self.cursor.register(_STREAM.name, reader.__arrow_c_stream__())
+        try:
+            yield _STREAM
+        finally:
+            with suppress(duckdb.Error):
+                self.cursor.unregister(_STREAM.name)
+
+    @contextmanager
+    def driver_connection(self) -> Iterator[Any]:
+        yield self.cursor
 
 
 def _is_for_session(statement: Statement) -> bool:

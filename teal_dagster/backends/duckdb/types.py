@@ -5,9 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from teal_dagster.backends.types import Family, SqlType
+from teal_dagster.backends.types import PORTABLE_DIGITS, Family, SqlType
 
-MAX_DECIMAL_DIGITS = 38
 _INTEGERS = {8: "TINYINT", 16: "SMALLINT", 32: "INTEGER", 64: "BIGINT", 128: "HUGEINT"}
 # Within a family, from narrow to wide.
 _TYPES = {
@@ -27,7 +26,7 @@ _TYPES = {
     "DATE": SqlType(Family.DATE),
     "TIME": SqlType(Family.TIME, 6),
     "TIME_NS": SqlType(Family.TIME, 9),
-    "TIME WITH TIME ZONE": SqlType(Family.TIMETZ),
+    "TIME WITH TIME ZONE": SqlType(Family.TIMETZ, 6),
     "TIMESTAMP_S": SqlType(Family.TIMESTAMP, 0),
     "TIMESTAMP_MS": SqlType(Family.TIMESTAMP, 3),
     "TIMESTAMP": SqlType(Family.TIMESTAMP, 6),
@@ -56,7 +55,7 @@ def shared_type(native: Any) -> SqlType:
 
 def type_name(wanted: SqlType) -> str | None:
     if wanted.family is Family.DECIMAL:
-        fits = wanted.size is not None and wanted.size <= MAX_DECIMAL_DIGITS
+        fits = wanted.size is not None and wanted.size <= PORTABLE_DIGITS
         return f"DECIMAL({wanted.size},{wanted.scale})" if fits else None
     if wanted.element:
         element = type_name(wanted.element)

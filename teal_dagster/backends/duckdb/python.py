@@ -1,0 +1,46 @@
+"""Between frames and Arrow as Python code knows it, through a DuckDB in memory that stores nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import duckdb
+import pyarrow as pa
+
+from teal_dagster.backends.duckdb import DuckDB, DuckDBConfig, transfer
+from teal_dagster.backends.duckdb.session import DuckDBSession
+from teal_dagster.backends.frames import Frame
+from teal_dagster.backends.session import subquery
+from teal_dagster.errors import Place, TealError
+from teal_dagster.project.connections import Connection
+
+
+@contextmanager
+def in_memory() -> Iterator[DuckDBSession]:
+    backend = DuckDB(Connection("memory", "duckdb", cast(Any, DuckDB), DuckDBConfig(), None, Place("")), Path())
+    with duckdb.connect() as cursor:
+        cursor.execute("SET TimeZone = 'UTC'")
+        yield DuckDBSession(backend, cursor)
+
+
+def to_arrow(frame: Frame) -> pa.Table:
+    select_list = transfer.arriving(frame)
+    with in_memory() as session, frame.reading() as reader, session.scanning(reader) as source:
+        typed = f"SELECT {select_list} FROM {session.sql(source)}"
+        query = f"SELECT {transfer.for_python(session.describe(typed))} FROM {subquery(typed)}"
+        with session.running(query):
+            return session.cursor.sql(query).to_arrow_table()
+
+
+@contextmanager
+def from_arrow(reader: pa.RecordBatchReader, dialect: str) -> Iterator[Frame]:
+    """Make a frame for a target of that dialect."""
+    names = [name.lower() for name in reader.schema.names]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise TealError(f"The frame has more than one column named '{repeated}', letter case aside. Rename one.")
+    with in_memory() as session, session.scanning(reader) as source:
+        with session.export(source, session.columns(source), dialect) as frame:
+            yield frame

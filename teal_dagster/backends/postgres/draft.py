@@ -1,0 +1,126 @@
+"""Rebuilds a PostgreSQL relation in place, which keeps its grants, other people's indexes and the views on it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.postgres.dependents import Grants, dependent_views, view_options, views_set_aside
+from teal_dagster.backends.types import Column
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.postgres.session import PostgresSession
+
+# Any number will do that all releases share.
+_SHAPE_LOCK = 0x7465616C
+
+
+class PostgresDraft(Draft):
+    session: PostgresSession
+
+    def replace_table(self, query: str, own_indexes: Collection[str]) -> int:
+        session = self.session
+        if not self.stored:
+            rows = session.execute(f"CREATE TABLE {self.sql} AS {query}")
+        else:
+            old, new = session.columns(self.relation), session.describe(query)
+            if self.stored == "view" or _shape(old) != _shape(new):
+                self._lock_shapes()
+            # Staged first, so that readers wait only for the copy, and a model that reads itself sees its rows.
+            staged, rows = session.stage(query)
+            source = f"SELECT * FROM {session.sql(staged)}"
+            if self.stored == "view":
+                with self._recreating():
+                    session.execute(f"CREATE TABLE {self.sql} AS {source}")
+            else:
+                self._empty_and_reshape(old, new, own_indexes)
+                self.append(new, source)
+            session.execute(f"DROP TABLE {session.sql(staged)}")
+        session.analyze(self.relation, rows)
+        return rows
+
+    def replace_view(self, query: str) -> None:
+        session = self.session
+        options = view_options(session, self.relation) if self.stored == "view" else ""
+        statement = f"CREATE OR REPLACE VIEW {self.sql} {options} AS {query}"
+        old = _shape(session.columns(self.relation)) if self.stored == "view" else None
+        if not self.stored or (old and _shape(session.describe(query))[: len(old)] == old):
+            session.execute(statement)
+        else:
+            self._lock_shapes()
+            with self._recreating():
+                session.execute(statement)
+
+    def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
+        if retyped:
+            self._lock_shapes()
+        with views_set_aside(self, [column.name for column in retyped]):
+            super().alter(added, retyped, self._droppable(dropped_indexes))
+
+    def converted(self, column: Column) -> str:
+        stored = next(one for one in self.session.columns(self.relation) if one.name == column.name)
+        # Between families there may be no cast, but then the column holds only NULLs.
+        return super().converted(column) if stored.type.widened(column.type) else "NULL"
+
+    def _lock_shapes(self) -> None:
+        """Two parents of one view would each lock their table and then wait for the other's."""
+        self.session.execute(f"SELECT pg_advisory_xact_lock({_SHAPE_LOCK})")
+
+    @contextmanager
+    def _recreating(self) -> Iterator[None]:
+        grants = Grants(self.session, self.relation)
+        with views_set_aside(self, None):
+            self.drop()
+            yield
+            grants.restore()
+
+    def _empty_and_reshape(self, old: list[Column], new: list[Column], own_indexes: Collection[str]) -> None:
+        session, wanted = self.session, {column.name: column for column in new}
+        indexes = self._droppable(own_indexes)
+        kept = [column for column in old if column.name in wanted]
+        # A column can move only by being dropped and added, which must not cost what others built on it.
+        in_place = 0
+        for column in kept:
+            in_place += column.name == new[in_place].name
+        moved = {column.name for column in kept} - {column.name for column in new[:in_place]}
+        if moved and not self._others_rely_on(moved, indexes):
+            kept = [column for column in kept if column.name not in moved]
+        staying = {column.name for column in kept}
+        gone = [column.name for column in old if column.name not in staying]
+        retyped = [wanted[column.name] for column in kept if column.type.name != wanted[column.name].type.name]
+        with views_set_aside(self, [*gone, *(column.name for column in retyped)]):
+            session.execute(f"TRUNCATE {self.sql}")
+            super().alter([], [], indexes)
+            for name in gone:
+                session.execute(f"ALTER TABLE {self.sql} DROP COLUMN {session.quote(name)}")
+            super().alter([column for column in new if column.name not in staying], retyped, [])
+
+    def _droppable(self, names: Collection[str]) -> list[str]:
+        """An index that backs someone's constraint stays, though it has a name of ours."""
+        query = (
+            "SELECT relname::text FROM pg_index JOIN pg_class ON pg_class.oid = indexrelid "
+            f"WHERE indrelid = {self.session.oid(self.relation)} "
+            "AND NOT EXISTS (SELECT FROM pg_constraint WHERE conindid = indexrelid)"
+        )
+        return [name for (name,) in self.session.rows(query) if name in names] if names else []
+
+    def _others_rely_on(self, columns: Collection[str], own_indexes: Collection[str]) -> bool:
+        session = self.session
+        ours = ", ".join(map(session.literal, ["", *own_indexes]))
+        views = dependent_views(session, self.relation, columns)
+        return any(self.project_views(view) is None for view in views) or bool(
+            session.rows(f"""
+                SELECT 1 FROM pg_attribute
+                WHERE attrelid = {session.oid(self.relation)}
+                AND attname IN ({", ".join(map(session.literal, columns))})
+                AND (attacl IS NOT NULL OR attnotnull OR col_description(attrelid, attnum) IS NOT NULL OR EXISTS (
+                    SELECT FROM pg_depend LEFT JOIN pg_class ON classid = 'pg_class'::regclass AND pg_class.oid = objid
+                    WHERE refclassid = 'pg_class'::regclass AND refobjid = attrelid AND refobjsubid = attnum
+                    AND classid <> 'pg_rewrite'::regclass AND coalesce(relname, '?') NOT IN ({ours})))""")
+        )
+
+
+def _shape(columns: Sequence[Column]) -> list[tuple[str, str]]:
+    return [(column.name, column.type.name) for column in columns]

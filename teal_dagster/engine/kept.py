@@ -1,0 +1,113 @@
+"""Keeps what Python assets return, so that a consumer can run later or in another process.
+
+Each is one Arrow IPC stream. A value that is no frame is pickled into the schema's metadata.
+"""
+
+from __future__ import annotations
+
+import base64
+import pickle
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import fsspec
+import pyarrow as pa
+
+from teal_dagster.errors import TealError
+from teal_dagster.project.model import Model
+
+FORMAT_VERSION = 1
+_FORMAT, _CODE_VERSION, _VALUE = b"teal:format", b"teal:code_version", b"teal:value"
+
+
+def as_reader(value: object) -> pa.RecordBatchReader | None:
+    """Return the rows of a DataFrame or of anything that speaks Arrow, and None for other values."""
+    pandas = sys.modules.get("pandas")
+    try:
+        if pandas and isinstance(value, pandas.DataFrame):
+            # A named index, as after groupby, is data; an unnamed one is only the rows' numbers.
+            hidden = [name for name in value.index.names if name is not None and name not in value.columns]
+            flat = value.reset_index(hidden) if hidden else value
+            return pa.Table.from_pandas(flat, preserve_index=False).replace_schema_metadata().to_reader()
+        if hasattr(value, "__arrow_c_stream__") and not (pandas and isinstance(value, pandas.Series)):
+            return value if isinstance(value, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(value)
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        raise TealError(f"The frame cannot be stored: {'; '.join(map(str, error.args))}") from None
+    return None
+
+
+def as_data_frame(table: pa.Table) -> Any:
+    import pandas
+
+    # pandas' own dtypes would turn integers with NULLs, and decimals, into floats.
+    return table.to_pandas(types_mapper=pandas.ArrowDtype)
+
+
+@dataclass
+class Kept:
+    reader: pa.RecordBatchReader
+
+    @property
+    def is_frame(self) -> bool:
+        return _VALUE not in self.reader.schema.metadata
+
+    @property
+    def code_version(self) -> str:
+        return str(self.reader.schema.metadata[_CODE_VERSION].decode())
+
+    def value(self) -> Any:
+        return pickle.loads(base64.b64decode(self.reader.schema.metadata[_VALUE]))
+
+
+class KeptResults:
+    def __init__(self, url: str) -> None:
+        self.files, self.folder = fsspec.url_to_fs(url)
+
+    def path(self, model: Model) -> str:
+        return f"{self.folder}/{quote(model.name, safe='')}.arrow"
+
+    def keep(self, model: Model, value: object) -> int | None:
+        """Replace the model's result, wholly or not at all. Return a frame's row count."""
+        marks = {_FORMAT: str(FORMAT_VERSION), _CODE_VERSION: model.code_version}
+        reader = as_reader(value)
+        if reader is None:
+            marks[_VALUE] = base64.b64encode(_pickled(value)).decode()
+        schema = (pa.schema([]) if reader is None else reader.schema).with_metadata(marks)
+        new, rows = f"{self.path(model)}.{uuid.uuid4().hex}.new", 0
+        self.files.makedirs(self.folder, exist_ok=True)
+        try:
+            with self.files.open(new, "wb") as file, pa.ipc.new_stream(file, schema) as writer:
+                for batch in reader or ():
+                    writer.write_batch(batch)
+                    rows += len(batch)
+            self.files.mv(new, self.path(model))
+        finally:
+            with suppress(FileNotFoundError):
+                self.files.rm_file(new)
+        return None if reader is None else rows
+
+    @contextmanager
+    def open(self, model: Model) -> Iterator[Kept | None]:
+        if not self.files.exists(self.path(model)):
+            yield None
+            return
+        with self.files.open(self.path(model), "rb") as file:
+            try:
+                reader = pa.ipc.open_stream(file)
+            except pa.ArrowException:
+                raise TealError(f"The kept result {self.path(model)} is damaged. Run {model.name} again.") from None
+            if int(reader.schema.metadata[_FORMAT]) > FORMAT_VERSION:
+                raise TealError(f"{self.path(model)} was written by a later teal-dagster. Upgrade teal-dagster.")
+            yield Kept(reader)
+
+
+def _pickled(value: object) -> bytes:
+    try:
+        return pickle.dumps(value)
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise TealError(f"The result is no frame and cannot be pickled, so it cannot be kept: {error}") from None

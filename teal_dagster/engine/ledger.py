@@ -1,0 +1,113 @@
+"""Delivers each batch of a framed incremental to each consumer exactly once.
+
+The producer numbers its batches and stores each with its rows, in one transaction. A consumer stores a receipt with
+its own rows, in one transaction, and that receipt alone decides what it gets next. Afterwards it tells the
+producer, which can then prune; if it dies before that, the batches are merely kept for longer.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from teal_dagster.backends.base import Relation
+from teal_dagster.backends.session import Session
+from teal_dagster.backends.types import Column
+from teal_dagster.engine import records
+from teal_dagster.engine.evolution import Batch, fit
+from teal_dagster.engine.side_tables import batches_table
+from teal_dagster.errors import TealError
+from teal_dagster.project.model import Model
+
+BATCH_COLUMN = "_teal_batch"
+#: In place of a batch number: the consumer is owed the whole table.
+EVERYTHING = -1
+
+
+@dataclass(frozen=True)
+class Receipt:
+    epoch: str
+    batch: int
+
+
+@dataclass(frozen=True)
+class Ledger:
+    #: Changes whenever the table is built from nothing, since batch numbers then start again.
+    epoch: str = field(default_factory=lambda: uuid.uuid4().hex)
+    #: Whether this epoch replaced rows that consumers may hold.
+    rebuilt: bool = False
+    batch: int = 0
+    #: For each consumer, the last batch that it is known to have.
+    delivered: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, record: records.Record | None) -> Ledger | None:
+        return cls(**record.state["ledger"]) if record and "ledger" in record.state else None
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"ledger": asdict(self)}
+
+    def start_for(self, consumer: Model, receipt: Receipt | None, producer: Model) -> int:
+        """Return the batch after which the consumer's rows begin. The consumer has rows of its own to keep."""
+        known = self.delivered.get(consumer.name, self.batch)
+        remedy = f"Run `--full-refresh --select {consumer.name}` to take all its rows again."
+        if receipt and receipt.epoch == self.epoch:
+            if not known <= receipt.batch <= self.batch:
+                raise TealError(
+                    f"The batches of {producer.name} no longer follow on from the last one received. {remedy}"
+                )
+            return receipt.batch
+        if self.rebuilt and consumer.appends and (receipt or known == EVERYTHING):
+            raise TealError(f"{producer.name} was rebuilt from nothing, so its rows would be appended twice. {remedy}")
+        return known
+
+
+def begin_epoch(session: Session, producer: Model, consumers: Sequence[Model], *, rebuilt: bool) -> Ledger:
+    """Note a build from nothing. Its batch is the table itself."""
+    _prune(session, producer, None)
+    return Ledger(rebuilt=rebuilt, batch=1, delivered={consumer.name: EVERYTHING for consumer in consumers})
+
+
+def add_batch(session: Session, producer: Model, consumers: Sequence[Model], ledger: Ledger, query: str) -> Ledger:
+    """Keep the new rows for the consumers. Rows from before a consumer is first seen count as delivered."""
+    delivered = {consumer.name: ledger.delivered.get(consumer.name, ledger.batch) for consumer in consumers}
+    ledger = replace(ledger, batch=ledger.batch + 1, delivered=delivered)
+    _prune(session, producer, ledger)
+    if consumers:
+        log = session.draft_class(session, batches_table(producer))
+        batch = Batch.of(session, f"SELECT q.*, {ledger.batch} AS {BATCH_COLUMN} FROM ({query}) AS q")
+        if log.stored and session.has_rows(log.relation):
+            change = fit(log, producer, batch, session.columns(log.relation))
+            log.alter(change.added, change.retyped, ())
+            log.append(batch.columns, batch.query)
+        else:
+            log.replace_table(batch.query, ())
+    return ledger
+
+
+def waiting_rows(session: Session, producer: Model, start: int) -> tuple[Relation, list[Column], str]:
+    table = batches_table(producer)
+    return table, [one for one in session.columns(table) if one.name != BATCH_COLUMN], f"{BATCH_COLUMN} > {start}"
+
+
+def acknowledge(session: Session, producer: Model, relation: Relation, consumer: Model, receipt: Receipt) -> None:
+    with session.turn(relation):
+        record = records.read(session, relation)
+        ledger = Ledger.of(record)
+        if record and ledger and ledger.epoch == receipt.epoch:
+            last = max(receipt.batch, ledger.delivered.get(consumer.name, EVERYTHING))
+            ledger = replace(ledger, delivered={**ledger.delivered, consumer.name: last})
+            with session.transaction():
+                records.write(session, relation, replace(record, state=record.state | ledger.state), record)
+                _prune(session, producer, ledger)
+
+
+def _prune(session: Session, producer: Model, ledger: Ledger | None) -> None:
+    log = session.draft_class(session, batches_table(producer))
+    if not (ledger and ledger.delivered):
+        log.drop()
+    elif log.stored:
+        session.execute(f"DELETE FROM {log.sql} WHERE {BATCH_COLUMN} <= {min(ledger.delivered.values())}")

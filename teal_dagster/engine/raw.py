@@ -1,0 +1,140 @@
+"""Runs Python assets."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import sys
+import time
+import traceback
+import types
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from teal_dagster.engine.failures import blaming
+from teal_dagster.engine.folder import working_in
+from teal_dagster.engine.outcomes import Built
+from teal_dagster.engine.run import Run
+from teal_dagster.engine.sources import Claim, Source
+from teal_dagster.errors import PythonAssetError, TealError, did_you_mean
+from teal_dagster.project.files import MODELS
+from teal_dagster.project.handover import handovers
+from teal_dagster.project.model import Model
+from teal_dagster.project.profiles import ModelProfile
+from teal_dagster.project.secrets import mask
+
+Executor = Callable[["TaskContext", ModelProfile], object]
+
+
+class RawProfile(ModelProfile):
+    stage: str
+
+
+class TaskContext:
+    """The first argument of a Python asset's `execute(ctx, profile)`.
+
+    Attributes:
+        task_id: The task's name. `task_uuid`, `instance_name` and `instance_uuid` are as in templates.
+        input: Each upstream's name to its rows as a pandas DataFrame, loaded on first use, or to the other value
+            that a Python upstream returned. For an asset with no upstream, `{"start": <the input data>}`.
+        log: Writes to the run's log.
+    """
+
+    def __init__(self, run: Run, model: Model, sources: Mapping[str, Source], log: logging.Logger) -> None:
+        self.task_id = self.instance_name = run.task.name
+        self.task_uuid, self.instance_uuid = run.task.uuid, run.task.instance_uuid
+        self.log = log
+        self.input: Mapping[str, Any] = _Input(run, model, sources, log) if sources else {"start": run.task.input}
+        self._run, self._sources = run, sources
+
+    @contextmanager
+    def connection(self, name: str) -> Iterator[Any]:
+        """Lend the driver's own connection. An open transaction of a DB-API driver commits when the block ends."""
+        known = self._run.project.connections
+        if name not in known:
+            raise TealError(f"No connection is named '{name}'.{did_you_mean(name, known)}")
+        # Inputs may be read inside the block, and files must be locked in order.
+        stored = (source.producer for source in self._sources.values() if source.producer.kind != "raw")
+        files = [model.connection for model in stored if self._run.backend(model.connection).locks_a_file]
+        with self._run.sessions([name, *files], self.log.warning) as sessions:
+            with sessions[name].driver_connection() as connection:
+                yield connection
+
+
+class _Input(Mapping[str, Any]):
+    def __init__(self, run: Run, model: Model, sources: Mapping[str, Source], log: logging.Logger) -> None:
+        self._model, self._sources, self._log = model, sources, log
+        self._how = handovers(run.project, model)
+        self._loaded: dict[str, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        import pyarrow as pa
+
+        from teal_dagster.engine.kept import as_data_frame
+
+        if name not in self._sources:
+            raise KeyError(f"{name} is not among the raw_upstreams of {self._model.name}: {', '.join(self)}")
+        if name not in self._loaded:
+            value = self._sources[name].to_python(self._log.warning, self._how[name], Claim(self._model))
+            self._loaded[name] = as_data_frame(value) if isinstance(value, pa.Table) else value
+        return self._loaded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._sources
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._sources)
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+
+def run_python(
+    run: Run, model: Model, sources: Mapping[str, Source], log: logging.Logger, executor: Executor | None
+) -> Built:
+    started = time.perf_counter()
+    fields: dict[str, Any] = {"name": model.table, "stage": model.stage, "connection": model.connection}
+    profile = RawProfile.model_construct(**dict(model.profile) | fields)
+    with blaming(model.file), working_in(run.project.root):
+        with _own_traceback():
+            execute = executor or _load(run.project.root, model)
+            rows = run.kept.keep(model, execute(TaskContext(run, model, sources, log), profile))
+        for source in sources.values():
+            source.acknowledge(model, log.warning)
+    return Built(rows_written=rows, seconds=time.perf_counter() - started)
+
+
+@contextmanager
+def _own_traceback() -> Iterator[None]:
+    try:
+        yield
+    except TealError:
+        raise
+    except (Exception, SystemExit) as error:
+        report = traceback.TracebackException.from_exception(error)
+        ours = (str(Path(__file__).parent), contextlib.__file__)
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
+        raise PythonAssetError(mask("".join(report.format()).rstrip()), error) from None
+
+
+def _load(root: Path, model: Model) -> Executor:
+    if model.python is None:
+        raise TealError(
+            f"The raw asset {model.name} has no function. Write `def execute(ctx, profile)` in "
+            f"{MODELS}/{model.stage}/{model.table}.py."
+        )
+    # As part of a package, so that `from . import helper` finds the file beside it.
+    package = types.ModuleType(f"_teal_stage_{zlib.crc32(str(root / model.stage).encode()):x}")
+    package.__path__ = [str((root / model.file).parent)]
+    sys.modules.setdefault(package.__name__, package)
+    module = types.ModuleType(f"{package.__name__}.{model.table}")
+    module.__file__, module.__package__ = str(root / model.file), package.__name__
+    sys.modules[module.__name__] = module
+    exec(compile(model.python, module.__file__, "exec", dont_inherit=True), vars(module))
+    execute: Executor | None = vars(module).get("execute")
+    if not callable(execute):
+        raise TealError("The file has no function `execute(ctx, profile)`.")
+    return execute
