@@ -4,3 +4,8 @@ connections:
     type: duckdb
     config:
       path: ./store/bike_share.duckdb
+  # A file of its own for the finance team, whose tools would otherwise lock the one above.
+  - name: reporting
+    type: duckdb
+    config:
+      path: ./store/finance.duckdb

@@ -3,7 +3,7 @@ name: bike-share
 connection: default
 models:
   stages:
-    # These models have their profiles here. Those of the later stages have them in their own files.
+    # These models have their profiles here. The later SQL models have them in their own files.
     - name: staging
       models:
         - name: stations
@@ -20,3 +20,12 @@ models:
           primary_key_fields: [trip_id]
     - name: dds
     - name: mart
+      models:
+        # A Python asset has its profile here, and its function in assets/models/mart/van_moves.py.
+        - name: van_moves
+          description: The van's moves for tonight, which leave each station with its **fair share** of the bikes.
+          materialization: raw
+          raw_upstreams: [mart.station_occupancy]
+          tests:
+            - name: mart.van_moves_are_possible
+    - name: reporting

@@ -6,6 +6,7 @@ description: |
   - Each started minute costs 0.10 on a classic bike and 0.25 on an electric one.
   - A bike docked again within a minute is a false start, not a trip.
 materialization: incremental
+is_data_framed: true
 primary_key_fields: [trip_id]
 indexes:
   - name: bike
