@@ -1,15 +1,14 @@
 """Each tool, set up to build the generated project from nothing."""
 
-import compileall
 import os
 import shutil
 import sys
 from functools import partial
 from pathlib import Path
 
-import teal_dagster
 from benchmarks.generator import DATABASE, Model, dbt, plain_sql, teal, write_files
 from benchmarks.process import execute
+from benchmarks.project import OURS, run_command
 from benchmarks.timing import Contender
 
 _RUN_SCRIPT = "import sys, duckdb; duckdb.connect(sys.argv[1]).execute(open(sys.argv[2]).read()).fetchall()"
@@ -17,10 +16,8 @@ _RUN_SCRIPT = "import sys, duckdb; duckdb.connect(sys.argv[1]).execute(open(sys.
 
 def ours(folder: Path, models: list[Model], threads: int) -> Contender:
     write_files(folder, teal.files(models))
-    # An editable install has no bytecode yet, and the peer's has.
-    compileall.compile_dir(Path(teal_dagster.__file__).parent, quiet=1)
-    command = [sys.executable, "-m", "teal_dagster", "run", "--threads", str(threads)]
-    return Contender("teal-dagster", folder, command, partial(_reset, folder, ".teal"))
+    command = run_command("--threads", str(threads))
+    return Contender(OURS, folder, command, partial(_reset, folder, ".teal"))
 
 
 def dagster_dbt(folder: Path, models: list[Model], threads: int, scripts: Path, *, metadata: bool) -> Contender:

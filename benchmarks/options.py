@@ -21,8 +21,17 @@ def add_project_options(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=1, help="picks the graph and the queries")
 
 
-def add_timing_options(parser: ArgumentParser) -> None:
+def add_table_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--rows", type=at_least(10), default=2_000_000, help="rows in the table")
+    parser.add_argument("--seed", type=int, default=1, help="picks the values")
+
+
+def add_repeats_option(parser: ArgumentParser) -> None:
     parser.add_argument("--repeats", type=at_least(1), default=3, help="timed runs of each tool")
+
+
+def add_timing_options(parser: ArgumentParser) -> None:
+    add_repeats_option(parser)
     parser.add_argument("--threads", type=at_least(1), default=4, help="models at a time, for us and for dbt")
 
 

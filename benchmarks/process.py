@@ -14,12 +14,12 @@ _TELEMETRY_OFF = {"DO_NOT_TRACK": "1", "DAGSTER_DISABLE_TELEMETRY": "1"}
 _LINES_SHOWN = 40
 
 
-def execute(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> None:
-    """Run to the end. The output is shown only on failure."""
-    # The caller's own Dagster home and dbt settings must be neither used nor written to.
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DAGSTER_", "DBT_"))}
+def execute(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
+    """Run to the end and return the output, which is shown only on failure."""
+    # The caller's own Dagster home, dbt settings and PostgreSQL must be neither used nor written to.
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DAGSTER_", "DBT_", "PG"))}
     try:
-        subprocess.run(
+        return subprocess.run(
             command,
             cwd=cwd,
             env={**inherited, **_TELEMETRY_OFF, **(env or {})},
@@ -27,7 +27,7 @@ def execute(command: Command, cwd: Path | None = None, env: Mapping[str, str] | 
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             check=True,
-        )
+        ).stdout.decode(errors="replace")
     except OSError as error:
         raise BenchmarkError(f"cannot start {command[0]}: {error.strerror}") from None
     except subprocess.CalledProcessError as error:

@@ -24,18 +24,26 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(map(line, [header, rule, *rows]))
 
 
-def print_times(title: str, seconds: Mapping[str, Sequence[float]], baseline: str) -> None:
+def times_table(seconds: Mapping[str, Sequence[float]], baseline: str) -> str:
     base = median(seconds[baseline])
     rows = [
         [name, *(f"{figure:.2f}" for figure in (median(times), min(times), max(times), median(times) / base))]
         for name, times in seconds.items()
     ]
     header = ["Tool", "Median (s)", "Fastest (s)", "Slowest (s)", f"Ratio to {baseline}"]
-    print(title, table(header, rows), _machine(), sep="\n\n")
+    return table(header, rows)
 
 
-def _machine() -> str:
+def print_times(title: str, seconds: Mapping[str, Sequence[float]], baseline: str) -> None:
+    print(title, times_table(seconds, baseline), machine(), sep="\n\n")
+
+
+def against(figure: float, target: str, met: bool) -> str:
+    return f"{figure:.2f} (target {target}: {'met' if met else 'MISSED'})"
+
+
+def machine(*software: str) -> str:
     return (
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}, "
-        f"Dagster {version('dagster')}, DuckDB {version('duckdb')}."
+        f"Dagster {version('dagster')}, DuckDB {version('duckdb')}{''.join(f', {name}' for name in software)}."
     )

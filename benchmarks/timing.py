@@ -1,12 +1,16 @@
-"""Wall times of whole processes."""
+"""Wall times."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from benchmarks.process import Command, execute
 from benchmarks.report import progress
+
+# Prepares, runs once, and returns the seconds of the part that counts.
+Trial = Callable[[], float]
 
 
 @dataclass(frozen=True)
@@ -18,16 +22,30 @@ class Contender:
     env: Mapping[str, str] = field(default_factory=dict)
 
 
-def race(contenders: Sequence[Contender], repeats: int, verify: Callable[[], None]) -> dict[str, list[float]]:
-    """Return each contender's seconds. They take turns, so that a busy spell of the machine slows all alike."""
-    seconds: dict[str, list[float]] = {contender.name: [] for contender in contenders}
+def timed(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def take_turns(
+    trials: Mapping[str, Trial], repeats: int, verify: Callable[[], None] = lambda: None
+) -> dict[str, list[float]]:
+    """Return each trial's seconds. They take turns, so that a busy spell of the machine slows all alike."""
+    seconds: dict[str, list[float]] = {name: [] for name in trials}
     for repeat in range(1, repeats + 1):
-        for contender in contenders:
-            contender.reset()
-            start = time.perf_counter()
-            execute(contender.command, contender.folder, contender.env)
-            elapsed = time.perf_counter() - start
-            seconds[contender.name].append(elapsed)
-            progress(f"{repeat}/{repeats} {contender.name}: {elapsed:.2f} s")
+        for name, trial in trials.items():
+            seconds[name].append(elapsed := trial())
+            progress(f"{repeat}/{repeats} {name}: {elapsed:.2f} s")
         verify()
     return seconds
+
+
+def race(contenders: Sequence[Contender], repeats: int, verify: Callable[[], None]) -> dict[str, list[float]]:
+    """Time whole processes."""
+
+    def trial(contender: Contender) -> float:
+        contender.reset()
+        return timed(lambda: execute(contender.command, contender.folder, contender.env))
+
+    return take_turns({contender.name: partial(trial, contender) for contender in contenders}, repeats, verify)

@@ -3,24 +3,18 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import duckdb
-
 from benchmarks import BenchmarkError
+from benchmarks.database import Database, DuckDB, Fingerprint
 
 
 def require_same_rows(databases: Mapping[str, Path], relations: Sequence[str]) -> None:
     """Compare each tool's DuckDB file with the first one."""
-    (reference, expected), *others = ((tool, _fingerprints(path, relations)) for tool, path in databases.items())
+    (reference, expected), *others = ((tool, DuckDB(path).fingerprints(relations)) for tool, path in databases.items())
     for tool, found in others:
         if different := [name for name in relations if found[name] != expected[name]]:
             raise BenchmarkError(f"{tool} and {reference} gave different rows in {', '.join(different)}")
 
 
-def _fingerprints(database: Path, relations: Sequence[str]) -> dict[str, object]:
-    """Column names and types, the row count, and a checksum that ignores the order of rows."""
-    query = "select any_value(typeof(t)), count(*), sum(hash(t)) from {} as t"
-    try:
-        with duckdb.connect(database, read_only=True) as connection:
-            return {name: connection.execute(query.format(name)).fetchone() for name in relations}
-    except duckdb.Error as error:
-        raise BenchmarkError(f"cannot read {database}: {error}") from None
+def require_fingerprint(database: Database, relation: str, expected: Fingerprint, tool: str) -> None:
+    if (found := database.fingerprints([relation])[relation]) != expected:
+        raise BenchmarkError(f"{tool} left wrong rows in {relation} on {database.name}: {found}, not {expected}")

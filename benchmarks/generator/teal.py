@@ -4,13 +4,15 @@ from benchmarks.generator.dag import STAGES, Model, key_test
 from benchmarks.generator.layout import DATABASE, Files, new_rows_only, sql_path
 
 
+def ref(name: str) -> str:
+    return f'{{{{ Ref("{name}") }}}}'
+
+
+def header(body: str) -> str:
+    return f'{{{{ define "profile.yaml" }}}}\n{body}{{{{ end }}}}\n\n'
+
+
 def files(models: list[Model]) -> Files:
-    def ref(name: str) -> str:
-        return f'{{{{ Ref("{name}") }}}}'
-
-    def header(body: str) -> str:
-        return f'{{{{ define "profile.yaml" }}}}\n{body}{{{{ end }}}}\n\n'
-
     yield (
         "config.yaml",
         (

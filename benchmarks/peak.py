@@ -1,0 +1,15 @@
+"""`python peak.py <command>` runs the command, then prints its peak resident memory as a JSON line.
+
+A process of its own, because on Linux a child's peak starts at its parent's, and the benchmark itself grows large.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+
+if __name__ == "__main__":
+    status = subprocess.call(sys.argv[1:])
+    unit = 1 if sys.platform == "darwin" else 1024
+    print(json.dumps({"peak_bytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit}))
+    sys.exit(status)

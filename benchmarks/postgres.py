@@ -1,0 +1,87 @@
+"""The tests' throwaway PostgreSQL, but as a user would have it: durable, and without TLS."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from benchmarks import BenchmarkError
+from benchmarks.database import Database
+from benchmarks.process import execute
+
+# Only a superuser may ask for a checkpoint. The cluster lets this one in without a password.
+_ADMIN = "postgres"
+
+
+def _test_support() -> Any:
+    """Imported late, because the other suites run without the packages that it needs."""
+    try:
+        return import_module("tests.cluster")
+    except ModuleNotFoundError as error:
+        raise BenchmarkError(f"this suite needs {error.name}: pip install -e '.[dev]'") from None
+
+
+@dataclass(frozen=True)
+class Postgres(Database):
+    address: dict[str, Any]
+    binaries: Path
+
+    name = "PostgreSQL"
+    type_name = "postgres"
+    fingerprint_query = """
+        select
+            (
+                select string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' order by attnum)
+                from pg_attribute where attrelid = '{0}'::regclass and attnum > 0 and not attisdropped
+            ),
+            count(*),
+            sum(hashtextextended(t::text, 0))
+        from {0} as t
+    """
+    upkeep = ("reset role", "vacuum analyze", "checkpoint")
+
+    def config(self) -> dict[str, object]:
+        return self.address
+
+    @property
+    def url(self) -> str:
+        return "postgresql://{}@{host}:{port}/{database}".format(_ADMIN, **self.address)
+
+    @contextmanager
+    def connect(self) -> Iterator[Any]:
+        import psycopg
+
+        try:
+            with psycopg.connect(self.url, autocommit=True) as connection:
+                # What is made here must belong to the user that teal-dagster connects as.
+                connection.execute(f"set role {self.address['user']}")
+                yield connection
+        except psycopg.Error as error:
+            raise BenchmarkError(f"{self.name}: {error}") from None
+
+    def psql(self, command: str, cwd: Path) -> None:
+        execute([self.binaries / "psql", "--no-psqlrc", "--dbname", self.url, "--command", command], cwd)
+
+    def version(self) -> str:
+        with self.connect() as connection:
+            return f"{self.name} {connection.execute('show server_version').fetchone()[0].split()[0]}"
+
+
+@contextmanager
+def throwaway_postgres() -> Iterator[Postgres]:
+    support = _test_support()
+    if not (binaries := support.server_binaries()):
+        raise BenchmarkError(
+            "PostgreSQL's server is missing: install it, for example with `apt-get install postgresql`"
+        )
+
+    class DurableCluster(support.Cluster):  # type: ignore[name-defined, misc]
+        def start(self) -> None:
+            options = f"-h 127.0.0.1 -p {self.port} -k {self.home} -c hba_file={self.home / 'access'}"
+            self._tool("pg_ctl", "-o", options, "-l", self.home / "log", "-w", "start")
+
+    with DurableCluster() as cluster:
+        # Only the server's tools may be linked into PATH; psql is beside the real ones.
+        yield Postgres(cluster.new_database(), (binaries / "initdb").resolve().parent)
