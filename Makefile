@@ -29,7 +29,7 @@ dev: $(VENV)/.installed-ui $(EXAMPLE_HOME)/dagster.yaml
 		$(BIN)/dagster dev --workspace workspace.yaml --host 127.0.0.1 --port $(PORT)
 
 # For example: make bench BENCH="run --models 200 --dbt-metadata"
-bench: $(VENV)/.installed-base
+bench: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks $(BENCH)
 
 $(EXAMPLE_HOME)/dagster.yaml: | $(VENV)/.installed-base

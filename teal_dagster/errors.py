@@ -32,6 +32,9 @@ class Problem:
 class TealError(Exception):
     """The base of every error that teal-dagster raises. Its text is written for the user."""
 
+    #: False where trying the step again is of no use, or could repeat what it has committed.
+    retryable = True
+
 
 class UsageError(TealError):
     """The request cannot be carried out as it was asked, and nothing was written."""

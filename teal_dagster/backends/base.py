@@ -94,6 +94,10 @@ class Backend(ABC):
         return name if cls._is_plain(name) and cls.stored_name(name) == name else cls.quote(name)
 
     @classmethod
+    def spell_relation(cls, relation: Relation) -> str:
+        return ".".join(cls.spell_stored(name) for name in (relation.schema, relation.name) if name)
+
+    @classmethod
     def _is_plain(cls, name: str) -> bool:
         return bool(_PLAIN_NAME.fullmatch(name)) and name.lower() not in cls.reserved_words
 

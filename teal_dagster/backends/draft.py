@@ -76,3 +76,17 @@ class Draft:
 
     def append(self, columns: Sequence[Column], query: str) -> int:
         return self.session.execute(f"INSERT INTO {self.sql} ({self.session.names(columns)}) {query}")
+
+    def delete(self, condition: str) -> int:
+        return self.session.execute(f"DELETE FROM {self.sql} WHERE {condition}")
+
+    def update(self, assignment: str, condition: str) -> int:
+        """The condition calls the table `t`."""
+        return self.session.execute(f"UPDATE {self.sql} AS t SET {assignment} WHERE {condition}")
+
+    def merge(self, columns: Sequence[Column], keys: Sequence[Column], query: str) -> None:
+        """Replace rows by key and add the others. The keys have a unique index, and the query's are unique too."""
+        session = self.session
+        others = [session.quote(column.name) for column in columns if column not in keys]
+        action = f"UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in others)}" if others else "NOTHING"
+        self.append(columns, f"{query} ON CONFLICT ({session.names(keys)}) DO {action}")

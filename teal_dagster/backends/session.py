@@ -7,11 +7,12 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from teal_dagster.backends.base import Backend, Relation
 from teal_dagster.backends.draft import Draft
-from teal_dagster.backends.types import Column, SqlType
+from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.model import Index
 
@@ -124,6 +125,23 @@ class Session(ABC):
 
     def as_text(self, expression: str) -> str:
         return f"CAST({expression} AS {self.text_type})"
+
+    def moment(self, value: datetime, kind: SqlType) -> str:
+        """Write a timestamp: the instant for a type with a zone, and else the wall clock."""
+        shown = value if kind.family is Family.TIMESTAMPTZ else value.replace(tzinfo=None)
+        return f"CAST({self.literal(shown.isoformat(' '))} AS {self.type_name(kind)})"
+
+    def same(self, left: str, right: str, column: Column) -> str:
+        """Compare a column in two tables, with NULL equal to NULL."""
+        sides = [f"{table}.{self.quote(column.name)}" for table in (left, right)]
+        # Some of these have no equality.
+        as_text = (column.type.element or column.type).family in (Family.JSON, Family.OTHER)
+        return " IS NOT DISTINCT FROM ".join(map(self.as_text, sides) if as_text else sides)
+
+    def relations(self) -> set[str]:
+        """Name all tables and views, as `schema.name` in lower case."""
+        query = f"SELECT {self.as_text('table_schema')}, {self.as_text('table_name')} FROM information_schema.tables"
+        return {f"{schema}.{name}".lower() for schema, name in self.rows(query)}
 
     def preview(self, query: str, limit: int, offset: int = 0) -> tuple[list[str], list[tuple[str | None, ...]]]:
         """Return a query's column names and some of its rows, as the database prints them."""

@@ -25,6 +25,6 @@ def compile_command(project: Project, name: str, incremental: bool, task_name: s
     print_warnings(project)
     task = Task(task_name or default_task_name(project), input=parse_input(input_data))
     node = project.find(name)
-    if getattr(node, "kind", None) == "raw":
-        raise UsageError(f"{name} is a Python asset, and has no SQL.")
+    if not node.template.text:
+        raise UsageError(f"{name} is a Python asset or a column's test, and has no SQL file.")
     click.echo(mask(render(project, node, task, is_incremental=lambda: incremental).sql).strip())

@@ -48,3 +48,7 @@ def with_project(command: Command) -> Command:
 def print_warnings(project: Project) -> None:
     for warning in project.warnings:
         click.echo(f"{click.style('warning:', fg='yellow')} {warning}", err=True)
+
+
+def notify(message: str) -> None:
+    click.echo(message, err=True)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teal_dagster.cli.options import select_option, task_options, together, with_project
+from teal_dagster.cli.options import notify, select_option, task_options, together, with_project
 from teal_dagster.errors import UsageError
 
 if TYPE_CHECKING:
@@ -42,6 +42,8 @@ _launch_options = together(
 @click.option(
     "--with-tests", type=bool, is_flag=False, flag_value=True, default=True, help="--with-tests=false skips the tests."
 )
+@click.option("--changed", is_flag=True, help="Only models that are missing or were edited, and their descendants.")
+@click.option("--partition", default="", metavar="KEY|FROM..TO", help="The window.  [default: all complete partitions]")
 @_launch_options
 def run_command(
     project: Project,
@@ -49,17 +51,24 @@ def run_command(
     exclude: tuple[str, ...],
     full_refresh: bool,
     with_tests: bool,
+    changed: bool,
     **rest: Any,
 ) -> None:
     """Build and test the models through Dagster.
 
     Exits with 0 on success, 1 if a model failed, 2 for a bad project or usage, and 3 if only tests failed.
     """
-    from teal_dagster.engine.refresh import check_refresh
+    from teal_dagster.engine.refresh import WINDOW_REFUSAL, check_refresh
 
     if full_refresh and not select:
         raise UsageError("--full-refresh discards history, so it needs --select. For every model, write --select '*'.")
     models = _chosen(project, select, exclude)
+    if rest["partition"] and not project.partitions:
+        raise UsageError("--partition needs 'partitions' in profile.yaml.")
+    if rest["partition"] and full_refresh:
+        raise UsageError(WINDOW_REFUSAL)
+    if changed:
+        models = _changed(project, models, rest["ephemeral"])
     checks = _checks_on(project, models) if with_tests else []
     refreshed = [model.name for model in models if full_refresh]
     for name in refreshed:
@@ -86,6 +95,15 @@ def _chosen(project: Project, selections: tuple[str, ...], exclusions: tuple[str
     if not names:
         raise UsageError("--exclude leaves no model to run.")
     return [model for name, model in project.models.items() if name in names]
+
+
+def _changed(project: Project, models: list[Model], ephemeral: bool) -> list[Model]:
+    from teal_dagster.engine.changes import changed_and_after
+    from teal_dagster.engine.run import Run
+    from teal_dagster.engine.task import Task
+
+    with Run(project, Task("")) as run:
+        return changed_and_after(run, models, notify, results_are_kept=not ephemeral)
 
 
 def _checks_on(project: Project, models: list[Model]) -> list[Check]:

@@ -1,18 +1,18 @@
 """An asset with its own step for each model, and an asset check with its own step for each test."""
 
 # No postponed annotations here: Dagster inspects those of a compute function.
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import dagster as dg
 
-from teal_dagster.dagster_ext import metadata
-from teal_dagster.dagster_ext.failures import reporting
 from teal_dagster.dagster_ext.io_managers import SOURCE
 from teal_dagster.dagster_ext.names import CORES_TAG, PYTHON_TAG, Names, plain
-from teal_dagster.engine.build import Order
-from teal_dagster.engine.checks import Verdict, run_check
+from teal_dagster.dagster_ext.partitions import Calendar
+from teal_dagster.dagster_ext.steps import check_events, model_events
+from teal_dagster.engine.outcomes import Order
+from teal_dagster.engine.run import Run
 from teal_dagster.engine.sources import Source
 from teal_dagster.project.handover import handovers
 from teal_dagster.project.model import Check, Model
@@ -24,6 +24,7 @@ _Compute = Callable[[dg.OpExecutionContext, Mapping[str, Any]], Iterator[Any]]
 class AssetFactory:
     def __init__(self, names: Names) -> None:
         self.names, self.project = names, names.project
+        self.calendar = self.project.partitions and Calendar(self.project.partitions)
 
     def key(self, name: str) -> dg.AssetKey:
         model = self.project.models[name]
@@ -39,6 +40,9 @@ class AssetFactory:
             description=model.profile.description or None,
             group_name=plain(model.stage),
             code_version=model.code_version,
+            tags=dict.fromkeys(model.profile.tags, ""),
+            owners=list(model.profile.owners),
+            partitions_def=self.calendar.definition if self.calendar and model.profile.partition_by else None,
         )
 
     @cached_property
@@ -46,56 +50,92 @@ class AssetFactory:
         return {self.key(name): name for name in self.project.models}
 
     def asset(self, model: Model) -> dg.AssetsDefinition:
+        """The model's step, which also runs its blocking checks, with the model or alone."""
+
         def compute(context: dg.OpExecutionContext, inputs: Mapping[str, Any]) -> Iterator[Any]:
-            children = context.job_def.asset_layer.get(spec.key).child_keys
-            yield dg.Output(Order(model, _sources(inputs), any(key not in self.models_by_key for key in children)))
+            selected = context.selected_output_names if gate else {_RESULT}
+            checks = [check for output, check in gate.items() if output in selected]
+            if _RESULT not in selected:
+                return check_events(self._run(context), checks, _sources(inputs), context, self.check_key)
+            outside = any(key not in self.models_by_key for key in context.job_def.asset_layer.get(spec.key).child_keys)
+            order = Order(model, _sources(inputs), checks, outside, is_retry=context.retry_number > 0)
+            return model_events(order, context, self.check_key)
 
         spec = self.spec(model)
+        gate = {f"check_{position}": check for position, check in enumerate(self.project.gates[model.name])}
         inputs = _inputs(dep.asset_key for dep in spec.deps)
-        out = dg.Out(io_manager_key=self.names.io_manager(model.connection))
+        manager = self.names.io_manager(model.connection)
+        outs = {_RESULT: dg.Out(io_manager_key=manager, is_required=not gate)}
+        outs |= {output: dg.Out(dg.Nothing, io_manager_key=manager, is_required=False) for output in gate}
+        retries = dg.RetryPolicy(model.profile.retries, delay=1, backoff=dg.Backoff.EXPONENTIAL)
+        op = self._op(
+            self.names.model_step(model.name),
+            [model, *gate.values()],
+            compute,
+            inputs,
+            outs,
+            retry_policy=retries if model.profile.retries else None,
+        )
         return dg.AssetsDefinition(
-            node_def=self._op(self.names.model_step(model.name), model, compute, inputs, out),
+            node_def=op,
             keys_by_input_name=inputs,
             keys_by_output_name={_RESULT: spec.key},
             specs=[spec],
+            check_specs_by_output_name={output: self._check_spec(check) for output, check in gate.items()},
+            can_subset=bool(gate),
+            backfill_policy=dg.BackfillPolicy.single_run() if spec.partitions_def else None,
         )
 
     def asset_check(self, check: Check) -> dg.AssetChecksDefinition:
-        def compute(context: dg.OpExecutionContext, inputs: Mapping[str, Any]) -> Iterator[Any]:
-            run = getattr(context.resources, self.names.run_resource)
-            yield from _check_events(
-                partial(run_check, run, check, _sources(inputs), context.log.warning), check, spec.key
-            )
+        """The step of a test that does not block."""
 
-        spec = dg.AssetCheckSpec(
-            self.names.check(check),
-            asset=self.key(check.model),
-            description=check.description or None,
-            additional_deps=[self.key(name) for name in check.waits_for],
-        )
+        def compute(context: dg.OpExecutionContext, inputs: Mapping[str, Any]) -> Iterator[Any]:
+            return check_events(self._run(context), [check], _sources(inputs), context, self.check_key)
+
         inputs = _inputs(map(self.key, (check.model, *check.waits_for)))
-        out = dg.Out(dg.Nothing, io_manager_key=self.names.io_manager(check.connection))
+        outs = {_RESULT: dg.Out(dg.Nothing, io_manager_key=self.names.io_manager(check.connection))}
         definition: dg.AssetChecksDefinition = dg.AssetChecksDefinition.create(
-            node_def=self._op(self.names.check_step(check), check, compute, inputs, out),
+            node_def=self._op(self.names.check_step(check), [check], compute, inputs, outs),
             keys_by_input_name=inputs,
-            check_specs_by_output_name={_RESULT: spec},
+            check_specs_by_output_name={_RESULT: self._check_spec(check)},
             can_subset=False,
         )
         return definition
 
+    def _check_spec(self, check: Check) -> dg.AssetCheckSpec:
+        return dg.AssetCheckSpec(
+            self.names.check(check),
+            asset=self.key(check.model),
+            description=check.description or None,
+            additional_deps=[self.key(name) for name in check.waits_for],
+            blocking=check.blocking,
+        )
+
+    def _run(self, context: dg.OpExecutionContext) -> Run:
+        run: Run = getattr(context.resources, self.names.run_resource)
+        return run
+
     def _op(
-        self, name: str, node: Model | Check, compute: _Compute, inputs: Mapping[str, dg.AssetKey], out: dg.Out
+        self,
+        name: str,
+        nodes: Sequence[Model | Check],
+        compute: _Compute,
+        inputs: Mapping[str, dg.AssetKey],
+        outs: Mapping[str, dg.Out],
+        retry_policy: dg.RetryPolicy | None = None,
     ) -> dg.OpDefinition:
-        travelling = {self.key(name): self.project.models[name] for name in handovers(self.project, node)}
-        python = {PYTHON_TAG: "true"} if isinstance(node, Model) and node.kind == "raw" else {}
+        project = self.project
+        travelling = {self.key(name): project.models[name] for node in nodes for name in handovers(project, node)}
+        python = {PYTHON_TAG: "true"} if isinstance(nodes[0], Model) and nodes[0].kind == "raw" else {}
         # Built without the decorators, which derive names that can clash and take several times as long.
         return dg.OpDefinition(
             compute,
             name,
             ins={input_name: self._in(travelling.get(key)) for input_name, key in inputs.items()},
-            outs={_RESULT: out},
+            outs=outs,
             required_resource_keys={self.names.run_resource},
-            tags={CORES_TAG: str(self.project.cores), **python},
+            tags={CORES_TAG: str(project.cores), **python},
+            retry_policy=retry_policy,
         )
 
     def _in(self, producer: Model | None) -> dg.In:
@@ -111,25 +151,3 @@ def _inputs(keys: Iterable[dg.AssetKey]) -> dict[str, dg.AssetKey]:
 
 def _sources(inputs: Mapping[str, Source]) -> dict[str, Source]:
     return {source.producer.name: source for source in inputs.values()}
-
-
-def _check_events(judge: Callable[[], Verdict], check: Check, key: dg.AssetCheckKey) -> Iterator[dg.AssetCheckResult]:
-    severity = dg.AssetCheckSeverity(check.severity.upper())
-
-    def result(passed: bool, **more: Any) -> dg.AssetCheckResult:
-        return dg.AssetCheckResult(
-            passed=passed, asset_key=key.asset_key, check_name=key.name, severity=severity, **more
-        )
-
-    try:
-        verdict = reporting(judge)
-    except dg.Failure as failure:
-        if check.severity == "error":
-            raise
-        yield result(False, description=failure.description)
-        return
-    summary = f"{check.place}: {verdict.failing_rows:,} failing row{'s' * (verdict.failing_rows != 1)}"
-    yield result(verdict.passed, description=None if verdict.passed else summary, metadata=metadata.of_verdict(verdict))
-    if not verdict.passed and check.severity == "error":
-        # Dagster fails a run only for a failed step.
-        raise dg.Failure(summary, allow_retries=False)

@@ -51,15 +51,16 @@ def definitions_for(
 ) -> dg.Definitions:
     """Define just these models and checks, and the main job over them."""
     names, project = factory.names, factory.project
-    assets = [factory.asset(model) for model in models]
-    read = {name for nodes in (models, checks) for node in nodes for name in node.reads} - {
-        model.name for model in models
-    }
-    stored = [dg.AssetSpec(factory.key(name)) for name in sorted(read)]
-    asset_checks = [factory.asset_check(check) for check in checks]
-    selection: dg.AssetSelection = dg.AssetSelection.assets(*(factory.key(model.name) for model in models))
-    if not models or any(project.models[check.model] not in models for check in checks):
-        selection |= dg.AssetSelection.checks(*map(factory.check_key, checks))
+    built, wanted = {model.name for model in models}, set(checks)
+    defined = built | {check.model for check in checks if check.blocking}
+    assets = [factory.asset(model) for name, model in project.models.items() if name in defined]
+    asset_checks = [factory.asset_check(check) for check in checks if not check.blocking]
+    read = {name for model in defined for name in project.models[model].upstreams}
+    read |= {name for check in checks for name in check.reads}
+    stored = [factory.spec(project.models[name]).replace_attributes(deps=[]) for name in sorted(read - defined)]
+    selection: dg.AssetSelection = dg.AssetSelection.assets(*map(factory.key, sorted(built)))
+    if defined != built or wanted != {check for check in project.checks if check.model in built}:
+        selection = selection.without_checks() | dg.AssetSelection.checks(*map(factory.check_key, checks))
     resources = {names.run_resource: run_resource(project)}
     for name, connection in project.connections.items():
         resources[names.io_manager(name)] = io_manager(names.run_resource, name, factory.models_by_key, executors or {})

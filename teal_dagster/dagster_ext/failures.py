@@ -20,7 +20,7 @@ def reporting(work: Callable[[], T]) -> T:
     except Cancelled:
         failure: BaseException = dg.DagsterExecutionInterruptedError()
     except TealError as error:
-        failure = dg.Failure(mask(str(error)))
+        failure = dg.Failure(mask(str(error)), allow_retries=error.retryable)
         if isinstance(error, PythonAssetError) and isinstance(error.original, dg.Failure | dg.RetryRequested):
             failure = error.original
     # Raised out here to have no context: Dagster stores the chain, whose links are not masked.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,9 @@ import dagster as dg
 from teal_dagster.backends.base import Relation
 from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.failures import reporting
-from teal_dagster.engine.build import Order, build
+from teal_dagster.dagster_ext.partitions import Calendar
+from teal_dagster.engine.build import build
+from teal_dagster.engine.outcomes import Blocked, Order
 from teal_dagster.engine.raw import Executor, run_python
 from teal_dagster.engine.run import Run, backend_class
 from teal_dagster.engine.sources import Rows, Source
@@ -30,8 +32,13 @@ class ConnectionIOManager(dg.IOManager):
     ) -> None:
         self.run, self.connection, self.models, self.executors = run, connection, models, executors
 
-    def handle_output(self, context: dg.OutputContext, obj: object) -> None:
-        context.add_output_metadata(reporting(partial(self._write, context, obj)))
+    def handle_output(self, context: dg.OutputContext, obj: object) -> Iterator[dg.DagsterEvent]:  # type: ignore[override]
+        try:
+            context.add_output_metadata(reporting(partial(self._write, context, obj)))
+        except dg.Failure:
+            if isinstance(obj, Order) and not all(verdict.passed for verdict in obj.verdicts.values()):
+                yield from obj.refusal_events(obj.verdicts)
+            raise
 
     def load_input(self, context: dg.InputContext) -> Any:
         if name := (context.definition_metadata or {}).get(SOURCE):
@@ -41,10 +48,13 @@ class ConnectionIOManager(dg.IOManager):
     def _write(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
         if not isinstance(value, Order):
             return self._write_users_frame(context, value)
-        if value.model.kind == "raw":
-            executor = self.executors.get(value.model.name)
-            return metadata.of_build(run_python(self.run, value.model, value.sources, context.log, executor))
-        return metadata.of_build(build(self.run, value, context.log.warning))
+        try:
+            if value.model.kind == "raw":
+                return metadata.of_build(run_python(self.run, value, context.log, self.executors.get(value.model.name)))
+            return metadata.of_build(build(self.run, value, context.log.warning))
+        except Blocked as blocked:
+            value.verdicts = blocked.verdicts
+            raise
 
     def _write_users_frame(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
         if context.has_asset_partitions:
@@ -54,7 +64,7 @@ class ConnectionIOManager(dg.IOManager):
         return {"dagster/row_count": rows, "dagster/table_name": str(relation)}
 
     def _read(self, context: dg.InputContext) -> Any:
-        """Give a user's own asset a whole relation, as its annotation asks."""
+        """Give a user's own asset a relation, or its partitions of one, as its annotation asks."""
         import pyarrow as pa
 
         from teal_dagster.engine.kept import as_data_frame
@@ -62,7 +72,10 @@ class ConnectionIOManager(dg.IOManager):
         if context.has_asset_key and context.asset_key in self.models:
             model = self.run.project.models[self.models[context.asset_key]]
             how = Handover.RESULT if model.kind == "custom" else Handover.RELATION
-            value = Source(self.run, model).to_python(context.log.warning, how)
+            partitions, window = self.run.project.partitions, None
+            if partitions and model.profile.partition_by and context.has_asset_partitions:
+                window = Calendar(partitions).between(*context.asset_partitions_time_window)
+            value = Source(self.run, model).to_python(context.log.warning, how, window=window)
         else:
             with self.run.session(self.connection, context.log.warning) as session:
                 value = Rows.of(session, self._relation(context)).to_arrow()

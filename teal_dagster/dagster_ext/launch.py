@@ -35,12 +35,14 @@ class _SelectedJob(InMemoryJob):
 def launch(project: Project, request: Request, listener: Listener) -> bool:
     """Return whether the run succeeded."""
     factory = AssetFactory(Names(project))
+    partitioned = any(model.profile.partition_by for model in request.models)
+    tags = factory.calendar.tags(request.partition) if factory.calendar and (partitioned or request.partition) else {}
     job = definitions_for(factory, request.models, request.checks).resolve_job_def(factory.names.job)
     progress = Progress(factory, request, listener)
     with ExitStack() as stack:
         instance = stack.enter_context(open_instance(project.root, ephemeral=request.ephemeral))
         frames_path = stack.enter_context(TemporaryDirectory()) if request.ephemeral else ""
-        run = _create_run(instance, job, factory, request, _run_config(factory.names, request, frames_path))
+        run = _create_run(instance, job, factory, request, _run_config(factory.names, request, frames_path), tags)
         instance.add_event_listener(run.run_id, progress.on_entry)
         succeeded = False
         for event in execute_run_iterator(_SelectedJob(job), run, instance):
@@ -64,9 +66,10 @@ def _create_run(
     factory: AssetFactory,
     request: Request,
     run_config: dict[str, Any],
+    tags: dict[str, str],
 ) -> dg.DagsterRun:
     project = factory.project
-    plan = create_execution_plan(job, run_config)
+    plan = create_execution_plan(job, run_config, tags=tags)
     whole = (len(request.models), len(request.checks)) == (len(project.models), len(project.checks))
     # The UI finds a run's definitions by the name of their code location.
     target = LoadableTargetOrigin(executable_path=sys.executable, module_name="teal_dagster")
@@ -76,7 +79,7 @@ def _create_run(
         run_id=None,
         run_config=run_config,
         status=None,
-        tags=None,
+        tags=tags,
         root_run_id=None,
         parent_run_id=None,
         step_keys_to_execute=None,

@@ -7,8 +7,7 @@ from typing import Any
 
 import dagster as dg
 
-from teal_dagster.engine.checks import Verdict
-from teal_dagster.engine.outcomes import Built
+from teal_dagster.engine.outcomes import Built, Verdict
 
 ROWS_WRITTEN = "teal/rows_written"
 SECONDS = "teal/seconds"

@@ -57,7 +57,8 @@ class Names:
         return identifier(*self.prefix, model.stage, model.table)
 
     def check_step(self, check: Check) -> str:
-        return f"{self.model_step(check.model)}__{self.check(check)}"
+        step = self.model_step(check.model)
+        return step if check.blocking else f"{step}__{self.check(check)}"
 
     def check(self, check: Check) -> str:
-        return identifier(*check.name.split("."))
+        return identifier(*(check.name.removeprefix(f"{check.model}.") if check.rule else check.name).split("."))

@@ -20,9 +20,13 @@ class Progress:
         self.listener = listener
         names = factory.names
         self.checks = {factory.check_key(check): Outcome(check) for check in request.checks}
-        self.steps = {names.model_step(model.name): Outcome(model) for model in request.models}
-        self.steps |= {names.check_step(check): self.checks[factory.check_key(check)] for check in request.checks}
-        self.unfinished = {id(outcome): outcome for outcome in self.steps.values()}
+        models = {names.model_step(model.name): Outcome(model) for model in request.models}
+        #: A step's outcome is its model's, or else its first test's.
+        self.steps = {
+            names.check_step(check): self.checks[factory.check_key(check)] for check in reversed(request.checks)
+        }
+        self.steps |= models
+        self.unfinished = {id(outcome): outcome for outcome in (*models.values(), *self.checks.values())}
         self.start_times: dict[str, float] = {}
 
     def on_entry(self, entry: dg.EventLogEntry) -> None:
@@ -49,7 +53,9 @@ class Progress:
         elif kind is Type.ASSET_MATERIALIZATION:
             outcome.rows = _value(data.materialization.metadata, metadata.ROWS_WRITTEN)
         elif kind is Type.ASSET_CHECK_EVALUATION and data.asset_check_key in self.checks:
-            self._on_evaluation(self.checks[data.asset_check_key], data, now - self.start_times[step])
+            self._on_evaluation(
+                self.checks[data.asset_check_key], data, 0.0 if data.blocking else now - self.start_times[step]
+            )
         elif kind is Type.STEP_UP_FOR_RETRY:
             self.listener.logged(logging.WARNING, f"{outcome.node.name} will be tried again: {_explain(data.error)}")
         elif kind in (Type.STEP_SUCCESS, Type.STEP_FAILURE) and id(outcome) in self.unfinished:

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import cast
 
 import dagster as dg
 
 from teal_dagster.dagster_ext.names import TASK_NAME_TAG
+from teal_dagster.dagster_ext.partitions import FIRST_TAG, KEY_TAG, Calendar
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task, default_task_name, parse_input
 from teal_dagster.project.model import Project
@@ -41,12 +45,23 @@ def duckdb_resource(run_key: str, connection: str) -> dg.ResourceDefinition:
 
 def _task(project: Project, context: dg.InitResourceContext) -> Task:
     """Derive every value from the run itself, so that steps in different processes agree."""
-    config, instance = context.resource_config, context.instance
-    record = instance.get_run_record_by_id(context.run.run_id) if instance and context.run else None
-    name = config["task_name"] or default_task_name(project, record.create_timestamp.timestamp() if record else None)
-    data, refresh = parse_input(config["input_data"]), frozenset(select(project, config["full_refresh"]))
-    if not (instance and record):
-        return Task(name, input=data, full_refresh=refresh)
-    if record.dagster_run.tags.get(TASK_NAME_TAG) != name:
-        instance.add_run_tags(record.dagster_run.run_id, {TASK_NAME_TAG: name})
-    return Task(name, record.dagster_run.run_id, data, refresh)
+    config, instance, run = context.resource_config, context.instance, context.run
+    record = instance.get_run_record_by_id(run.run_id) if instance and run else None
+    created = record.create_timestamp if record else datetime.now(UTC)
+    name = config["task_name"] or default_task_name(project, created.timestamp())
+    task = Task(
+        name, input=parse_input(config["input_data"]), full_refresh=frozenset(select(project, config["full_refresh"]))
+    )
+    if not (instance and run):
+        return task
+    tags = {TASK_NAME_TAG: name}
+    if project.partitions:
+        calendar = Calendar(project.partitions)
+        if not {KEY_TAG, FIRST_TAG} & run.tags.keys():
+            # Launched with no window, as by `job launch`. The steps read it from this very object.
+            tags |= calendar.tags(now=created)
+            cast(dict[str, str], run.tags).update(tags)
+        task = replace(task, window=calendar.window(run.tags, created))
+    if record and not tags.items() <= record.dagster_run.tags.items():
+        instance.add_run_tags(run.run_id, tags)
+    return replace(task, uuid=run.run_id)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
@@ -13,18 +13,21 @@ from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Column
 from teal_dagster.engine import ledger, records
-from teal_dagster.engine.evolution import Batch, discard_advice, fit
+from teal_dagster.engine.checks import Examiner
+from teal_dagster.engine.evolution import Batch, discard_advice
 from teal_dagster.engine.failures import blaming
+from teal_dagster.engine.fields import named_column
 from teal_dagster.engine.indexes import Indexes
 from teal_dagster.engine.inputs import Inputs
 from teal_dagster.engine.ledger import Ledger, Receipt
-from teal_dagster.engine.outcomes import Built
-from teal_dagster.engine.refresh import check_refresh
+from teal_dagster.engine.outcomes import Built, Order
+from teal_dagster.engine.refresh import WINDOW_REFUSAL, check_refresh
 from teal_dagster.engine.rendering import Script, render
 from teal_dagster.engine.run import Notify, Run, relation_of
-from teal_dagster.engine.scripts import run_script
+from teal_dagster.engine.scripts import commits_midway, run_script
 from teal_dagster.engine.side_tables import batches_table, copy_table, result_table
-from teal_dagster.engine.sources import Claim, Source
+from teal_dagster.engine.sources import Claim
+from teal_dagster.engine.strategies import strategy_for
 from teal_dagster.errors import ProjectError, TealError
 from teal_dagster.project.handover import Handover, handovers, takers
 from teal_dagster.project.model import Check, Model
@@ -32,44 +35,35 @@ from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
 from teal_dagster.project.secrets import mask
 
 
-@dataclass
-class Order:
-    """A model to build. It is rendered only under its turn, where IsIncremental() holds still."""
-
-    model: Model
-    sources: Mapping[str, Source] = field(default_factory=dict)
-    #: Whether something outside the project may ask for its frame.
-    has_outside_takers: bool = False
-
-
 def build(run: Run, order: Order, notify: Notify) -> Built:
     model = order.model
     with blaming(model.file):
         inputs = Inputs(run, model, order.sources)
+        gate = Examiner(run, order.gate, order.sources, gate=True)
         alone_on = model.connection if model.kind == "custom" else None
-        with run.sessions(inputs.connections, notify, alone_on=alone_on) as sessions:
+        with run.sessions([*inputs.connections, *gate.connections], notify, alone_on=alone_on) as sessions:
             session, relation = sessions[model.connection], relation_of(run.project, model)
             records.prepare(run, session)
             session.create_schema(relation.schema or "")
             with session.turn(relation):
-                built = _Build(run, order, inputs, sessions).write()
+                built = _Build(run, order, inputs, gate, sessions).write()
     for source in inputs.sources.values():
         source.acknowledge(model, notify)
     return built
 
 
 class _Build:
-    def __init__(self, run: Run, order: Order, inputs: Inputs, sessions: Mapping[str, Session]) -> None:
+    def __init__(self, run: Run, order: Order, inputs: Inputs, gate: Examiner, sessions: Mapping[str, Session]) -> None:
         self.started = time.perf_counter()
         self.run, self.project, self.order, self.model = run, run.project, order, order.model
-        self.inputs, self.sessions = inputs, sessions
+        self.inputs, self.gate, self.sessions = inputs, gate, sessions
         self.session = sessions[self.model.connection]
         self.relation = relation_of(self.project, self.model)
         self.record = records.read(self.session, self.relation)
         self.before: dict[str, Any] = self.record.state if self.record else {}
         self.draft = self.session.draft_class(self.session, self.relation, self._project_view)
         self.indexes = Indexes(self.draft, self.model, self.before.get("indexes", {}))
-        self.refresh = self.model.name in run.task.full_refresh
+        self.refresh = self.model.refreshable and self.model.name in run.task.full_refresh
         self.ledger: Ledger | None = None
         self.side_tables: list[Relation] = []
 
@@ -81,24 +75,30 @@ class _Build:
     def write(self) -> Built:
         model, kind = self.model, self.model.kind
         self._protect_history()
+        adds_to_history = kind == "incremental" and model.profile.strategy != "scd2" and not model.profile.partition_by
         script = render(
             self.project,
             model,
             self.run.task,
-            copied=self.inputs.sources,
-            is_incremental=lambda: kind == "incremental" and self.has_history,
+            references=self.inputs.references,
+            is_incremental=lambda: adds_to_history and self.has_history,
             model_fields=self._stored_fields,
         )
         built = Built(mask(script.sql.strip()))
-        copies = self.inputs.copy(self.sessions, script, self._claim)
-        if kind == "custom":
-            built.rows_written = self._run_script(script)
-        elif kind in ("table", "view") and self._nothing_waits(copies):
+        # The first try committed, and failed only afterwards.
+        done = self.order.is_retry and self.before.get("run") == self.run.task.uuid
+        copies = {} if done else self.inputs.copy(self.sessions, script, self._claim)
+        self.gate.fetch(self.sessions)
+        if done or (kind in ("table", "view") and self._nothing_waits(copies)):
             built.rows_written = 0
+            self._admit()
+        elif kind == "custom":
+            built.rows_written = self._run_script(script)
         else:
             with self.draft.publishing():
                 with script.locating(query := script.query()):
                     built.rows_written = self._materialize(query.text, copies)
+                self._admit()
                 self._save_record()
         built.seconds = time.perf_counter() - self.started
         return built
@@ -121,11 +121,16 @@ class _Build:
             or any(handovers(self.project, reader).get(model.name) is Handover.RESULT for reader in readers)
         )
         result = self.session.draft_class(self.session, result_table(model)) if taken else None
-        with self.session.transaction():
-            rows, kept_result = run_script(self.session, script, result)
-            self.side_tables += [result_table(model)] if kept_result else []
-            if together := bool(kept_result or self._receipts()):
-                self._save_record()
+        try:
+            with self.session.transaction():
+                rows, kept_result = run_script(self.session, script, result)
+                self.side_tables += [result_table(model)] if kept_result else []
+                self._admit()
+                if together := bool(kept_result or self._receipts() or model.profile.retries):
+                    self._save_record()
+        except TealError as error:
+            error.retryable &= not commits_midway(script)
+            raise
         if not together:
             # The script may have written to an attached database, and a transaction can write to only one.
             with self.session.transaction():
@@ -145,14 +150,16 @@ class _Build:
         book = Ledger.of(self.record)
         # With a ledger but no consumer just now, batches are still counted, so that one that returns sees the gap.
         counted = model.appends and bool(consumers or book)
+        strategy = strategy_for(self.draft, model, self.indexes, self.run.task.window)
         if model.kind == "incremental" and self.has_history:
             batch = Batch.of(session, query)
-            rows = self._increment(batch, staged=counted)
+            if counted:
+                batch.staged()
+            rows = strategy.next(batch)
             if counted:
                 self.ledger = ledger.add_batch(session, model, consumers, book or Ledger(), self._as_stored(batch))
         else:
-            rows = self.draft.replace_table(query, self.indexes.own)
-            self._create_indexes()
+            rows = strategy.first(query)
             if counted and book and self.draft.stored == "table" and not self.refresh:
                 self.ledger = ledger.add_batch(session, model, consumers, book, f"SELECT * FROM {self.draft.sql}")
             elif counted:
@@ -161,27 +168,22 @@ class _Build:
         self.side_tables += [batches_table(model)] if self.ledger else []
         return rows
 
-    def _increment(self, batch: Batch, *, staged: bool) -> int:
-        change = fit(self.draft, self.model, batch, self._columns())
-        outdated = self.indexes.outdated()
-        reshaped = change.added or change.retyped or outdated
-        if staged or reshaped:
-            # The query may read the table itself, as it stood.
-            batch.staged()
-        if reshaped:
-            self.draft.alter(change.added, change.retyped, outdated)
-        self._create_indexes()
-        return self.draft.append(batch.columns, batch.query)
+    def _admit(self) -> None:
+        described = self.model.profile.columns
+        if described and (self.model.kind != "custom" or self.session.kind(self.relation)):
+            columns = self._columns()
+            for column in described:
+                named_column(column.name, columns, "columns", column.at("name"))
+        self.order.verdicts = self.gate.admit(self.draft.relation)
 
     def _as_stored(self, batch: Batch) -> str:
         names = [(self.session.quote(column.name), column.type.name) for column in self._columns()]
         return batch.select(", ".join(f"CAST({name} AS {kind}) AS {name}" for name, kind in names))
 
-    def _create_indexes(self) -> None:
-        if self.indexes.wanted:
-            self.indexes.create_missing(self._columns())
-
     def _protect_history(self) -> None:
+        window = self.run.task.window
+        if self.refresh and self.model.profile.partition_by and window and not window.whole:
+            raise TealError(WINDOW_REFUSAL)
         if self.refresh:
             check_refresh(self.project, self.model, self.run.task.full_refresh)
         was_incremental = self.record and self.record.materialization == "incremental"
@@ -201,6 +203,7 @@ class _Build:
         for name in set(self.before.get("side_tables", ())) - set(side_tables):
             self.session.draft_class(self.session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
         parts = {"indexes": self.indexes.state, "received": self._receipts(), "side_tables": side_tables}
+        parts |= {"run": self.run.task.uuid} if self.model.kind in ("incremental", "custom") else {}
         state = {key: part for key, part in parts.items() if part} | (self.ledger.state if self.ledger else {})
         record = records.Record(self.model.kind, self.model.code_version, state)
         records.write(self.session, self.relation, record, self.record)

@@ -1,42 +1,91 @@
-"""Runs tests."""
+"""Runs tests: alone, or as the gate that a model's rows must pass before they are published."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 
+from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session, subquery
+from teal_dagster.engine.column_rules import ColumnRules
 from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.inputs import Inputs
+from teal_dagster.engine.outcomes import Blocked, Verdict
 from teal_dagster.engine.rendering import render
-from teal_dagster.engine.run import Notify, Run
+from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.sources import Source
-from teal_dagster.project.model import Check
+from teal_dagster.errors import DatabaseError
+from teal_dagster.project.findings import mistake
+from teal_dagster.project.model import Check, Model
 from teal_dagster.project.secrets import mask
 
 SAMPLE_ROWS = 10
 _CELL_LENGTH = 200
 
 
-@dataclass(frozen=True)
-class Verdict:
-    failing_rows: int
-    columns: list[str] = field(default_factory=list)
-    sample: list[list[str | None]] = field(default_factory=list)
+def run_checks(
+    run: Run, checks: Sequence[Check], sources: Mapping[str, Source], notify: Notify
+) -> dict[Check, Verdict]:
+    """Run checks of one model and one connection on the stored rows."""
+    with blaming(checks[0].place.file):
+        examiner = Examiner(run, checks, sources)
+        with run.sessions(examiner.connections, notify) as sessions:
+            examiner.fetch(sessions)
+            return examiner.examine()
+
+
+class Examiner:
+    def __init__(self, run: Run, checks: Sequence[Check], sources: Mapping[str, Source], *, gate: bool = False) -> None:
+        """A `gate` is told where the model's unpublished rows are, and so fetches none of its stored ones."""
+        self.run, self.checks, self.gate = run, checks, gate
+        self.inputs = [Inputs(run, check, sources, without=check.model if gate else None) for check in checks]
+        self.located: dict[str, Relation] = {}
 
     @property
-    def passed(self) -> bool:
-        return not self.failing_rows
+    def connections(self) -> list[str]:
+        return [name for inputs in self.inputs for name in inputs.connections]
 
+    def fetch(self, sessions: Mapping[str, Session]) -> None:
+        """Copy what lies in other databases. Called outside a transaction."""
+        self.sessions = sessions
+        for inputs in self.inputs:
+            for name in inputs.sources.keys() - self.located.keys():
+                # The model's own copy of that upstream may hold only new rows.
+                self.located[name] = inputs.copy_one(
+                    sessions, name, f"_teal_tested_{len(self.located)}" if self.gate else None
+                )
 
-def run_check(run: Run, check: Check, sources: Mapping[str, Source], notify: Notify) -> Verdict:
-    with blaming(check.place.file):
-        inputs = Inputs(run, check, sources)
-        with run.sessions(inputs.connections, notify) as sessions:
-            script = render(run.project, check, run.task, copied=inputs.sources)
-            inputs.copy(sessions, script)
-            with script.locating(query := script.query()):
-                return judge(sessions[check.connection], query.text)
+    def examine(self) -> dict[Check, Verdict]:
+        if not self.checks:
+            return {}
+        session, project = self.sessions[self.checks[0].connection], self.run.project
+        rules = ColumnRules(session, project.models[self.checks[0].model], self._locate)
+        suspects = rules.suspects(check for check in self.checks if check.rule)
+        references = {name: session.backend.spell_relation(relation) for name, relation in self.located.items()}
+        verdicts = {}
+        for check in self.checks:
+            try:
+                if check.rule:
+                    verdicts[check] = judge(session, rules.failing_rows(check)) if check in suspects else Verdict(0)
+                else:
+                    script = render(project, check, self.run.task, references=references)
+                    with script.locating(query := script.query()):
+                        verdicts[check] = judge(session, query.text)
+            except DatabaseError as error:
+                raise mistake(check.place, f"The test {check.name} cannot run: {error}") from None
+        return verdicts
+
+    def admit(self, unpublished: Relation | None) -> dict[Check, Verdict]:
+        """Test the model's rows as they would be published, and raise Blocked if they must not be."""
+        if unpublished and self.checks:
+            self.located[self.checks[0].model] = unpublished
+        verdicts = self.examine()
+        if not all(verdict.passed for verdict in verdicts.values()):
+            raise Blocked(verdicts)
+        return verdicts
+
+    def _locate(self, name: str) -> tuple[Model, Relation]:
+        model = self.run.project.models[name]
+        return model, self.located.get(name) or relation_of(self.run.project, model)
 
 
 def judge(session: Session, query: str) -> Verdict:

@@ -87,7 +87,10 @@ def fit(draft: Draft, model: Model, batch: Batch, stored_columns: Sequence[Colum
 
 def discard_advice(draft: Draft, model: Model) -> str:
     rows = draft.session.count(draft.target)
-    return f"`--full-refresh --select {model.name}` would discard the {rows:,} stored row{'s' * (rows != 1)}."
+    way = f"`--full-refresh --select {model.name}`"
+    if not model.refreshable:
+        way = f"--full-refresh leaves this model's rows alone; dropping {draft.target}"
+    return f"{way} would discard the {rows:,} stored row{'s' * (rows != 1)}."
 
 
 def _refusal(draft: Draft, model: Model, change: str, keep: str) -> TealError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from teal_dagster.engine.outcomes import Blocked
 from teal_dagster.errors import Cancelled, ProjectError, PythonAssetError, TealError
 from teal_dagster.project.secrets import mask
 
@@ -14,8 +15,9 @@ def blaming(file: str) -> Iterator[None]:
     """Make an error from the block name a file, and mask the secrets in it."""
     try:
         yield
-    except (Cancelled, PythonAssetError):
+    except (Blocked, Cancelled, PythonAssetError):
         raise
     except TealError as error:
-        text = str(error) if isinstance(error, ProjectError) else f"{file}: {error}"
-        raise TealError(mask(text)) from None
+        blamed = TealError(mask(str(error) if isinstance(error, ProjectError) else f"{file}: {error}"))
+        blamed.retryable = error.retryable
+        raise blamed from None

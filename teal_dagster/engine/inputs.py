@@ -11,15 +11,25 @@ from teal_dagster.engine.rendering import Script, copy_reference
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.sources import Claim, Source
 from teal_dagster.errors import Cancelled, TealError
-from teal_dagster.project.handover import Handover, copy_name, handovers
+from teal_dagster.project.handover import copy_name, handovers
 from teal_dagster.project.model import Check, Model
 
 
 class Inputs:
-    def __init__(self, run: Run, consumer: Model | Check, sources: Mapping[str, Source]) -> None:
+    def __init__(
+        self, run: Run, consumer: Model | Check, sources: Mapping[str, Source], without: str | None = None
+    ) -> None:
         self.project, self.consumer = run.project, consumer
         self.how = handovers(run.project, consumer)
-        self.sources = {name: sources[name] for name in self.how if self._is_copied(sources[name])}
+        # A blocking test that runs alone reads its own model, which is no input of that model's step.
+        found = {
+            name: sources.get(name) or Source(run, run.project.models[name]) for name in self.how if name != without
+        }
+        self.sources = {name: source for name, source in found.items() if self._is_copied(source)}
+
+    @property
+    def references(self) -> dict[str, str]:
+        return {name: copy_reference(self.project, self.consumer, one.producer) for name, one in self.sources.items()}
 
     def _is_local(self, source: Source) -> bool:
         return self.project.same_database(source.producer.connection, self.consumer.connection)
@@ -37,15 +47,21 @@ class Inputs:
         self, sessions: Mapping[str, Session], script: Script, claim: Callable[[str], Claim | None] = lambda _: None
     ) -> dict[str, Relation]:
         """Copy what the script names, by Ref or by hand. A Ref in a branch that was not taken costs nothing."""
-        target, copies = sessions[self.consumer.connection], {}
-        for name, source in self.sources.items():
-            reference = copy_reference(self.project, self.consumer, source.producer)
-            if re.search(rf"(?<!\w){re.escape(reference)}(?!\w)", script.sql, re.IGNORECASE):
-                own = claim(name) if self.how[name] is Handover.NEW_ROWS else None
-                try:
-                    copies[name] = source.copy_to(sessions, target, copy_name(source.producer), self.how[name], own)
-                except Cancelled:
-                    raise
-                except TealError as error:
-                    raise TealError(f"Cannot take the rows of {name}. {error}") from None
-        return copies
+        return {
+            name: self.copy_one(sessions, name, claim=claim(name))
+            for name, reference in self.references.items()
+            if re.search(rf"(?<!\w){re.escape(reference)}(?!\w)", script.sql, re.IGNORECASE)
+        }
+
+    def copy_one(
+        self, sessions: Mapping[str, Session], name: str, copy: str | None = None, claim: Claim | None = None
+    ) -> Relation:
+        source, target = self.sources[name], sessions[self.consumer.connection]
+        # Another connection to the same database may be among the sessions for some other reason.
+        own = target if source.is_kept_frame or self._is_local(source) else sessions[source.producer.connection]
+        try:
+            return source.copy_to(own, target, copy or copy_name(source.producer), self.how[name], claim)
+        except Cancelled:
+            raise
+        except TealError as error:
+            raise TealError(f"Cannot take the rows of {name}. {error}") from None

@@ -9,7 +9,7 @@ import base64
 import pickle
 import sys
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
@@ -71,8 +71,8 @@ class KeptResults:
     def path(self, model: Model) -> str:
         return f"{self.folder}/{quote(model.name, safe='')}.arrow"
 
-    def keep(self, model: Model, value: object) -> int | None:
-        """Replace the model's result, wholly or not at all. Return a frame's row count."""
+    def keep(self, model: Model, value: object, admit: Callable[[Kept], None]) -> int | None:
+        """Replace the model's result, unless `admit` raises at the sight of it. Return a frame's row count."""
         marks = {_FORMAT: str(FORMAT_VERSION), _CODE_VERSION: model.code_version}
         reader = as_reader(value)
         if reader is None:
@@ -85,6 +85,8 @@ class KeptResults:
                 for batch in reader or ():
                     writer.write_batch(batch)
                     rows += len(batch)
+            with self.files.open(new, "rb") as file:
+                admit(Kept(pa.ipc.open_stream(file)))
             self.files.mv(new, self.path(model))
         finally:
             with suppress(FileNotFoundError):

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from teal_dagster.errors import TealError
 from teal_dagster.project.model import Check, Model
+
+if TYPE_CHECKING:
+    from teal_dagster.engine.sources import Source
 
 Status = Literal["ok", "warned", "failed", "skipped"]
 
@@ -18,8 +22,50 @@ class Request:
     task_name: str = ""
     input_data: str = ""
     full_refresh: Sequence[str] = ()
+    partition: str = ""
     threads: int = 0
     ephemeral: bool = False
+
+
+@dataclass(frozen=True)
+class Verdict:
+    failing_rows: int
+    columns: list[str] = field(default_factory=list)
+    sample: list[list[str | None]] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        return not self.failing_rows
+
+    def summary(self, check: Check) -> str:
+        return f"{check.place}: {self.failing_rows:,} failing row{'s' * (self.failing_rows != 1)}"
+
+
+class Blocked(TealError):
+    """A model's rows failed a blocking test, and were not published."""
+
+    retryable = False
+
+    def __init__(self, verdicts: Mapping[Check, Verdict]) -> None:
+        failed = [check.name for check, verdict in verdicts.items() if not verdict.passed]
+        super().__init__(f"Blocked by {', '.join(failed)}. The new rows were not published.")
+        self.verdicts = verdicts
+
+
+@dataclass
+class Order:
+    """A model to build. It is rendered only under its turn, where IsIncremental() holds still."""
+
+    model: Model
+    sources: Mapping[str, Source] = field(default_factory=dict)
+    #: The blocking checks that the run includes.
+    gate: Sequence[Check] = ()
+    #: Whether something outside the project may ask for its frame.
+    has_outside_takers: bool = False
+    is_retry: bool = False
+    verdicts: Mapping[Check, Verdict] = field(default_factory=dict)
+    #: Records the verdicts of a blocked build with the orchestrator, and returns its events.
+    refusal_events: Callable[[Mapping[Check, Verdict]], Sequence[Any]] = lambda _: ()
 
 
 @dataclass

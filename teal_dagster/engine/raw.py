@@ -12,19 +12,23 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from teal_dagster.engine.checks import Examiner
 from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.folder import working_in
-from teal_dagster.engine.outcomes import Built
+from teal_dagster.engine.outcomes import Built, Order
 from teal_dagster.engine.run import Run
-from teal_dagster.engine.sources import Claim, Source
+from teal_dagster.engine.sources import Claim, Source, load_arrow
 from teal_dagster.errors import PythonAssetError, TealError, did_you_mean
 from teal_dagster.project.files import MODELS
 from teal_dagster.project.handover import handovers
 from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import ModelProfile
 from teal_dagster.project.secrets import mask
+
+if TYPE_CHECKING:
+    from teal_dagster.engine.kept import Kept
 
 Executor = Callable[["TaskContext", ModelProfile], object]
 
@@ -92,16 +96,27 @@ class _Input(Mapping[str, Any]):
         return len(self._sources)
 
 
-def run_python(
-    run: Run, model: Model, sources: Mapping[str, Source], log: logging.Logger, executor: Executor | None
-) -> Built:
+def run_python(run: Run, order: Order, log: logging.Logger, executor: Executor | None) -> Built:
+    model = order.model
+    sources = {name: order.sources[name] for name in model.reads}
+
+    def admit(result: Kept) -> None:
+        if order.gate:
+            gate = Examiner(run, order.gate, order.sources, gate=True)
+            with run.sessions(gate.connections, log.warning) as sessions:
+                gate.fetch(sessions)
+                session = sessions[model.connection]
+                order.verdicts = gate.admit(
+                    load_arrow(session, "_teal_result", result.reader) if result.is_frame else None
+                )
+
     started = time.perf_counter()
     fields: dict[str, Any] = {"name": model.table, "stage": model.stage, "connection": model.connection}
     profile = RawProfile.model_construct(**dict(model.profile) | fields)
     with blaming(model.file), working_in(run.project.root):
         with _own_traceback():
             execute = executor or _load(run.project.root, model)
-            rows = run.kept.keep(model, execute(TaskContext(run, model, sources, log), profile))
+            rows = run.kept.keep(model, execute(TaskContext(run, model, sources, log), profile), admit)
         for source in sources.values():
             source.acknowledge(model, log.warning)
     return Built(rows_written=rows, seconds=time.perf_counter() - started)

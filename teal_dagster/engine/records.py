@@ -63,5 +63,15 @@ def forget(session: Session, relation: Relation) -> None:
 
 
 def _key(session: Session, relation: Relation) -> str:
+    return session.literal(key(relation))
+
+
+def key(relation: Relation) -> str:
     # In lower case, so that a change of case in a file's name does not lose the record of its table.
-    return session.literal(str(relation).lower())
+    return str(relation).lower()
+
+
+def code_versions(session: Session) -> dict[str, str]:
+    """Return them by key, and write nothing."""
+    query = f"SELECT model, code_version FROM {session.sql(TABLE)}"
+    return dict(session.rows(query)) if session.kind(TABLE) else {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -73,17 +73,19 @@ def render(
     node: Model | Check,
     task: Task,
     *,
-    copied: Collection[str] | None = None,
+    references: Mapping[str, str] | None = None,
     is_incremental: Callable[[], bool] = lambda: False,
     model_fields: Callable[[], str] = lambda: "*",
 ) -> Script:
-    """`copied` names the upstreams that are read from a copy, where the run knows better than the project."""
+    """`references` has what Ref prints for models that are not read in place, where the run knows that better."""
     backend = backend_class(project, node.connection)
-    copies = handovers(project, node) if copied is None else copied
+    if references is None:
+        references = {name: copy_reference(project, node, project.models[name]) for name in handovers(project, node)}
+    window = task.window or (project.partitions and project.partitions.everything())
 
     def ref(name: str) -> str:
         model = project.models[name]
-        return copy_reference(project, node, model) if name in copies else backend.spell(model.stage, model.table)
+        return references.get(name) or backend.spell(model.stage, model.table)
 
     values = Values(
         dialect=backend.dialect,
@@ -95,6 +97,7 @@ def render(
         task_uuid=task.uuid,
         instance_uuid=task.instance_uuid,
         input=task.input,
+        partition=(window.start.isoformat(" "), window.end.isoformat(" ")) if window else None,
         on_env=remember_if_secret,
     )
     return Script(node.template.file, backend.dialect, node.template.render(values))

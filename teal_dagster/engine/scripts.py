@@ -20,13 +20,21 @@ _CONTROL = {
 }
 
 
-def run_script(session: Session, script: Script, result: Draft | None) -> tuple[int, bool]:
-    """Return the number of rows written, and whether `result` now holds the rows of the last statement."""
+def commits_midway(script: Script) -> bool:
+    return any(_control(statement) == "commit" for statement in _body(script))
+
+
+def _body(script: Script) -> list[Statement]:
     statements = [statement for statement in script.statements() if _control(statement) != "begin"]
-    # The model's own commit stands in for the last one, so that the bookkeeping is part of it.
+    # The model's own commit stands in for the last one, so that tests and bookkeeping are part of it.
     while statements and _control(statements[-1]) == "commit":
         statements.pop()
-    written = 0
+    return statements
+
+
+def run_script(session: Session, script: Script, result: Draft | None) -> tuple[int, bool]:
+    """Return the number of rows written, and whether `result` now holds the rows of the last statement."""
+    statements, written = _body(script), 0
     for statement in statements:
         with script.locating(statement):
             if control := _control(statement):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -15,9 +15,11 @@ from teal_dagster.engine import ledger, records
 from teal_dagster.engine.ledger import EVERYTHING, Ledger, Receipt
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.side_tables import result_table
+from teal_dagster.engine.strategies import window_condition
 from teal_dagster.errors import TealError
 from teal_dagster.project.handover import Handover
 from teal_dagster.project.model import Model
+from teal_dagster.project.partitions import Window
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -88,18 +90,16 @@ class Source:
         with self.run.kept.open(self.producer) as kept:
             return bool(kept and kept.is_frame)
 
-    def copy_to(
-        self, sessions: Mapping[str, Session], target: Session, name: str, how: Handover, claim: Claim | None
-    ) -> Relation:
-        """Make a temporary table in the target."""
+    def copy_to(self, own: Session, target: Session, name: str, how: Handover, claim: Claim | None) -> Relation:
+        """Make a temporary table in the target. `own` is a session on the producer's database."""
         if self.is_kept_frame:
             with self.run.kept.open(self.producer) as kept:
                 assert kept
                 return load_arrow(target, name, kept.reader)
-        with self.rows(sessions.get(self.producer.connection, target), how, claim) as rows:
+        with self.rows(own, how, claim) as rows:
             return rows.copy_to(target, name)
 
-    def to_python(self, notify: Notify, how: Handover, claim: Claim | None = None) -> Any:
+    def to_python(self, notify: Notify, how: Handover, claim: Claim | None = None, window: Window | None = None) -> Any:
         """Return an Arrow table, or the other value that a Python asset returned."""
         if self.producer.kind == "raw":
             with self.run.kept.open(self.producer) as kept:
@@ -107,6 +107,8 @@ class Source:
                     raise TealError(f"{self.producer.name} has no kept result. Run it first.")
                 return kept.reader.read_all().replace_schema_metadata() if kept.is_frame else kept.value()
         with self.run.session(self.producer.connection, notify) as session, self.rows(session, how, claim) as rows:
+            if window:
+                rows = replace(rows, condition=window_condition(session, self.producer, rows.columns, window))
             return rows.to_arrow()
 
     @contextmanager

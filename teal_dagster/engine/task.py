@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from teal_dagster.errors import UsageError
 from teal_dagster.project.model import Project
+from teal_dagster.project.partitions import Window
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Task:
     input: object = None
     #: The models to build from nothing.
     full_refresh: frozenset[str] = frozenset()
+    window: Window | None = None
 
     @property
     def instance_uuid(self) -> str:

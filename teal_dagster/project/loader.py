@@ -6,14 +6,14 @@ import os
 from pathlib import Path
 
 from teal_dagster.errors import Place, UsageError
-from teal_dagster.project import rules
+from teal_dagster.project import combinations, rules
 from teal_dagster.project.assets import AssetReader
-from teal_dagster.project.checks import place_tests
+from teal_dagster.project.checks import Placer, with_gate_upstreams
 from teal_dagster.project.connections import ConfigFile, read_connections
 from teal_dagster.project.files import MODELS, PROFILE, read_text
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.graph import in_order
-from teal_dagster.project.model import Project
+from teal_dagster.project.model import Model, Project
 from teal_dagster.project.profiles import ProjectProfile
 from teal_dagster.project.sections import S
 from teal_dagster.project.yaml_text import parse_yaml
@@ -35,9 +35,9 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     if not (root / PROFILE).is_file():
         raise UsageError(f"{root} is not a Teal project: it has no {PROFILE}.")
     findings = Findings()
-    config = _read_file(root, config_file, ConfigFile, findings)
+    config, _ = _read_file(root, config_file, ConfigFile, findings)
     connections = read_connections(config, root, findings) if config else {}
-    profile = _read_file(root, PROFILE, ProjectProfile, findings)
+    profile, written = _read_file(root, PROFILE, ProjectProfile, findings)
 
     reader = AssetReader(root, findings)
     models = {model.name: model for model in reader.models(profile)}
@@ -45,12 +45,18 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     if profile and not models:
         findings.error(Place(PROFILE), f"The project has no models. Write one as {MODELS}/<stage>/<name>.sql.")
 
-    order, cycles = in_order({name: model.upstreams for name, model in models.items()})
-    for cycle in cycles:
-        rules.report_cycle(cycle, models, findings)
-    models = {name: models[name] for name in order}
-    checks = place_tests(tests, models, profile.connection if profile else "", findings)
+    models = _in_build_order(models, findings)
+    placer = Placer(models, profile.connection if profile else "", findings)
+    checks = placer.place(tests, reader.templates.parse("", ""))
+    if any(check.blocking and check.waits_for for check in checks):
+        models = _in_build_order(with_gate_upstreams(models, checks), findings)
 
+    # A `partitions` with mistakes of its own has been reported already.
+    has_partitions = not profile or "partitions" in written
+    for model in models.values():
+        combinations.check_profile(model, has_partitions, findings)
+    for template in [model.template for model in models.values()] + [test.template for test in tests.values()]:
+        combinations.check_window_use(template, has_partitions, findings)
     for refs in [model.upstreams for model in models.values()] + [test.template.refs for test in tests.values()]:
         rules.check_refs(refs, models, findings)
     if config:
@@ -73,6 +79,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
         root=root,
         config_file=config_file,
         cores=config.cores,
+        partitions=profile.partitions,
         connections=connections,
         models=models,
         checks=tuple(checks),
@@ -83,7 +90,17 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     return project
 
 
-def _read_file(root: Path, file: str, schema: type[S], findings: Findings) -> S | None:
+def _read_file(root: Path, file: str, schema: type[S], findings: Findings) -> tuple[S | None, set[str]]:
+    """Also return the keys that were written with a value, valid or not."""
     with findings.collecting():
-        return schema.read(parse_yaml(read_text(root, file), file), findings)
-    return None
+        block = parse_yaml(read_text(root, file), file)
+        written = {key for key, value in block.items() if value}
+        return schema.read(block, findings), written
+    return None, set()
+
+
+def _in_build_order(models: dict[str, Model], findings: Findings) -> dict[str, Model]:
+    order, cycles = in_order({name: model.upstreams for name, model in models.items()})
+    for cycle in cycles:
+        rules.report_cycle(cycle, models, findings)
+    return {name: models[name] for name in order}

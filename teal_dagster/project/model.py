@@ -10,11 +10,11 @@ from pathlib import Path
 
 from teal_dagster.errors import Place, Problem, UsageError, did_you_mean
 from teal_dagster.project.connections import Connection
+from teal_dagster.project.partitions import Partitions
 from teal_dagster.project.profiles import Kind, ModelProfile, Severity
 from teal_dagster.project.templates import Template
 
-# Keys that change nothing about what a model stores.
-_NOT_CODE = {"name", "description", "tests"}
+VALID_FROM, VALID_TO = "valid_from", "valid_to"
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,12 @@ class Model:
 
     @property
     def appends(self) -> bool:
-        return self.kind == "incremental"
+        return self.kind == "incremental" and self.profile.strategy == "append" and not self.profile.partition_by
+
+    @property
+    def refreshable(self) -> bool:
+        """Whether a full refresh may discard its rows."""
+        return self.profile.full_refresh and self.profile.strategy != "scd2"
 
     @property
     def reads(self) -> Collection[str]:
@@ -60,6 +65,7 @@ class Model:
         profile = self.profile
         found = {Index(f"{self.table}_{i.name}_idx", i.unique, i.fields): i.at() for i in profile.indexes}
         if key := profile.primary_key_fields:
+            key += (VALID_FROM,) * (profile.strategy == "scd2")
             found = {Index(f"{self.table}_pkey", True, key): profile.at("primary_key_fields")} | found
         return found if self.kind in ("table", "incremental") else {}
 
@@ -67,9 +73,18 @@ class Model:
     def code_version(self) -> str:
         """A digest of the SQL, the files it includes and the profile."""
         body = self.template.text.replace(self.template.profile or "", "", 1)
-        profile = self.profile.model_dump_json(exclude=_NOT_CODE, exclude_defaults=True)
+        profile = self.profile.model_dump_json(exclude={"name"}, exclude_defaults=True)
         parts = [self.python or body, *self.template.included.values(), profile]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class ColumnRule:
+    column: str
+    kind: str
+    values: tuple[str, ...]
+    parent: str
+    parent_column: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,19 +94,22 @@ class Check:
     name: str
     model: str
     template: Template
+    place: Place
     connection: str
     description: str
     severity: Severity
+    #: Whether it runs inside the model's transaction, before the commit.
+    blocking: bool
     #: The models that must be built before it runs, its own aside.
     waits_for: tuple[str, ...]
+    #: For a test from `columns`, whose template is empty.
+    rule: ColumnRule | None = None
 
     @property
     def reads(self) -> Collection[str]:
+        if self.rule:
+            return [self.model, *self.waits_for]
         return [*self.template.refs, *([self.model] if "this" in self.template.names else [])]
-
-    @property
-    def place(self) -> Place:
-        return Place(self.template.file)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +118,7 @@ class Project:
     root: Path
     config_file: str
     cores: int
+    partitions: Partitions | None
     connections: Mapping[str, Connection]
     #: By name, each after its upstreams.
     models: Mapping[str, Model]
@@ -122,4 +141,13 @@ class Project:
         for model in self.models.values():
             for upstream in model.upstreams:
                 found[upstream].append(model.name)
+        return found
+
+    @cached_property
+    def gates(self) -> Mapping[str, list[Check]]:
+        """Each model's blocking checks."""
+        found: dict[str, list[Check]] = {name: [] for name in self.models}
+        for check in self.checks:
+            if check.blocking:
+                found[check.model].append(check)
         return found

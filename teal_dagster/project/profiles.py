@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+import re
+from typing import Annotated, Any, Literal, Self
 
+from pydantic import AfterValidator, NonNegativeInt, model_validator
+
+from teal_dagster.errors import did_you_mean
+from teal_dagster.project.partitions import Partitions
 from teal_dagster.project.sections import AnyCase, Many, Section
 
 Kind = Literal["table", "view", "incremental", "custom", "raw"]
 Severity = Literal["error", "warn"]
+_COLUMN_TESTS = ("not_null", "unique", "accepted_values", "references")
 
 
 class IndexProfile(Section):
@@ -22,6 +28,8 @@ class TestProfile(Section):
     name: str = ""
     description: str = ""
     connection: str = ""
+    blocking: bool | None = None
+    severity: AnyCase[Severity] | None = None
 
 
 class TestListing(TestProfile):
@@ -32,6 +40,56 @@ class TestListing(TestProfile):
     @classmethod
     def from_text(cls, text: str) -> Any:
         return {"name": text}
+
+
+class ColumnTest(Section):
+    not_null: bool = False
+    unique: bool = False
+    accepted_values: Many[str | None] = ()
+    references: str = ""
+    severity: AnyCase[Severity] = "error"
+
+    @classmethod
+    def from_text(cls, text: str) -> Any:
+        if text.lower() not in _COLUMN_TESTS[:2]:
+            forms = "not_null, unique, {accepted_values: [a, b]} or {references: stage.model.column}"
+            raise ValueError(f"A column's test is {forms}, not '{text}'.{did_you_mean(text, _COLUMN_TESTS[:2])}")
+        return {text.lower(): True}
+
+    @model_validator(mode="after")
+    def _is_one_test(self) -> Self:
+        if sum(bool(getattr(self, kind)) for kind in _COLUMN_TESTS) != 1 or set(self.accepted_values) == {None}:
+            raise ValueError(f"Each of a column's tests must be one of {', '.join(_COLUMN_TESTS)}, with its value.")
+        return self
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in _COLUMN_TESTS if getattr(self, kind))
+
+
+class ColumnProfile(Section):
+    name: str
+    description: str = ""
+    tests: Many[ColumnTest] = ()
+
+
+def _matching(pattern: str, rule: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text, re.ASCII):
+            raise ValueError(f"{rule}, not '{text}'.")
+        return text
+
+    return AfterValidator(check)
+
+
+# What Dagster accepts.
+Tag = Annotated[str, _matching(r"[\w.-]{1,63}", "Each of 'tags' is up to 63 letters, digits, '_', '-' and '.'")]
+Owner = Annotated[
+    str,
+    _matching(
+        r"team:\w[\w-]*|[\w.%+-]+@[A-Za-z0-9.-]+\.[A-Za-z]{2,7}", "Each of 'owners' is team:name or an email address"
+    ),
+]
 
 
 class ModelProfile(Section):
@@ -45,6 +103,14 @@ class ModelProfile(Section):
     persist_inputs: bool = False
     tests: Many[TestListing] = ()
     raw_upstreams: Many[str] = ()
+    strategy: AnyCase[Literal["append", "merge", "scd2"]] = "append"
+    ignore_changes: Many[str] = ()
+    partition_by: str = ""
+    full_refresh: bool = True
+    retries: NonNegativeInt = 0
+    columns: Many[ColumnProfile] = ()
+    tags: Many[Tag] = ()
+    owners: Many[Owner] = ()
 
     def over(self, other: ModelProfile) -> ModelProfile:
         """Merge with the profile in the model's file: this one wins for each key, but true wins for the flags."""
@@ -71,4 +137,5 @@ class ProjectProfile(Section):
     version: str = ""
     name: str = ""
     connection: str = "default"
+    partitions: Partitions | None = None
     models: Stages

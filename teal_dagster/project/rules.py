@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from itertools import pairwise
 
 from teal_dagster.errors import Place, did_you_mean
 from teal_dagster.project.connections import Connection
@@ -31,11 +32,17 @@ def check_connection(
 
 
 def report_cycle(cycle: list[str], models: Mapping[str, Model], findings: Findings) -> None:
-    place = models[cycle[0]].upstreams[cycle[1]]
-    if len(cycle) == 2:
-        findings.error(place, f"'{cycle[0]}' refers to itself. Write {{{{ this() }}}} to read its stored rows.")
-    else:
-        findings.error(place, f"These models depend on each other: {' -> '.join(cycle)}. Remove one of the links.")
+    links = [(models[user], used) for user, used in pairwise(cycle)]
+    by_tests = [
+        (model, used) for model, used in links if used not in (*model.template.refs, *model.profile.raw_upstreams)
+    ]
+    model, used = (by_tests or links)[0]
+    message = f"These models depend on each other: {' -> '.join(cycle)}. Remove one of the links."
+    if by_tests:
+        message = f"A blocking test on '{model.name}' reads '{used}', which is built after it. Make it not block."
+    elif len(links) == 1:
+        message = f"'{used}' refers to itself. Write {{{{ this() }}}} to read its stored rows."
+    findings.error(model.upstreams[used], message)
 
 
 def check_copy_names(project: Project, findings: Findings) -> None:

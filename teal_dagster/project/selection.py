@@ -33,7 +33,7 @@ def _match(project: Project, pattern: str) -> set[str]:
         return {pattern}
     groups: dict[str, set[str]] = {}
     for model in project.models.values():
-        for group in ("*", f"{model.stage}.*"):
+        for group in ("*", f"{model.stage}.*", *(f"tag:{tag}" for tag in model.profile.tags)):
             groups.setdefault(group, set()).add(model.name)
     if pattern not in groups:
         hint = did_you_mean(pattern, [*groups, *project.models], "Write stage.model, stage.*, * or tag:name.")

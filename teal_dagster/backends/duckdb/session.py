@@ -49,6 +49,16 @@ class DuckDBDraft(Draft):
             if name not in dropped_indexes:
                 session.execute(definition)
 
+    def merge(self, columns: Sequence[Column], keys: Sequence[Column], query: str) -> None:
+        quote = self.session.quote
+        matching = " AND ".join(f"t.{quote(key.name)} = b.{quote(key.name)}" for key in keys)
+        changes = ", ".join(f"{quote(one.name)} = b.{quote(one.name)}" for one in columns if one not in keys)
+        self.session.execute(
+            f"MERGE INTO {self.sql} AS t USING ({query}) AS b ON {matching} "
+            f"WHEN MATCHED THEN {f'UPDATE SET {changes}' if changes else 'DO NOTHING'} "
+            "WHEN NOT MATCHED THEN INSERT BY NAME"
+        )
+
 
 def _typed(column: Column) -> Column:
     """Store an untyped NULL as Teal's DuckDB does, as an integer: it cannot open a file that holds anything else."""

@@ -1,0 +1,38 @@
+"""Profile keys that have no meaning together."""
+
+from __future__ import annotations
+
+from teal_dagster.project.findings import Findings
+from teal_dagster.project.model import Model
+from teal_dagster.project.templates import Template
+
+
+def check_profile(model: Model, has_partitions: bool, findings: Findings) -> None:
+    profile, given = model.profile, model.profile.model_fields_set
+
+    def refuse(key: str, why: str) -> None:
+        findings.error(profile.at(key), f"'{key}' {why}")
+
+    for key in given & {"strategy", "partition_by"}:
+        if model.kind != "incremental":
+            refuse(key, f"needs 'materialization: incremental', and this model is a {model.kind}.")
+    if profile.strategy != "append" and not profile.primary_key_fields:
+        findings.error(profile.at("strategy"), f"'strategy: {profile.strategy}' needs 'primary_key_fields'.")
+    if profile.ignore_changes and profile.strategy != "scd2":
+        refuse("ignore_changes", "needs 'strategy: scd2'.")
+    for name in set(profile.ignore_changes) & set(profile.primary_key_fields):
+        refuse("ignore_changes", f"names '{name}', which is part of the key.")
+    if profile.partition_by and profile.strategy != "append":
+        refuse("partition_by", f"replaces a window of rows, so it cannot go with 'strategy: {profile.strategy}'.")
+    if profile.partition_by and not has_partitions:
+        refuse("partition_by", "needs 'partitions' in profile.yaml, such as {every: day, start: 2024-01-01}.")
+    seen: set[str] = set()
+    for column in profile.columns:
+        if column.name in seen:
+            findings.error(column.at("name"), f"'columns' lists '{column.name}' twice. Keep one.")
+        seen.add(column.name)
+
+
+def check_window_use(template: Template, has_partitions: bool, findings: Findings) -> None:
+    for name in () if has_partitions else template.names.keys() & {"PartitionStart", "PartitionEnd"}:
+        findings.error(template.names[name], f"{name} needs 'partitions' in profile.yaml.")
