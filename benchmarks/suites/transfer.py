@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_table_options(parser)
     options.add_repeats_option(parser)
     parser.add_argument("--memory-rows", type=options.at_least(1), help="also compare peak memory at this larger size")
-    parser.add_argument("--memory-limit", default="256MB", help="DuckDB's memory_limit in that comparison")
+    parser.add_argument("--memory-limit", default="128MB", help="DuckDB's memory_limit in that comparison")
 
 
 def main(args: Namespace) -> None:

@@ -184,9 +184,17 @@ class DuckDBSession(Session):
         self, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
     ) -> Iterator[Frame]:
         from teal_dagster.backends.duckdb.transfer import leaving
-        from teal_dagster.backends.frames import BATCH_ROWS, Frame
+        from teal_dagster.backends.frames import BATCH_ROWS, WITH_INFINITY, Frame
 
-        declared, select_list = leaving(columns, to_duckdb=dialect == "duckdb")
+        finite = []
+        # A table is quick to scan twice, and a column less saves the target a tenth of its work.
+        if (moments := [one.name for one in columns if one.type.family in WITH_INFINITY]) and self.kind(
+            relation
+        ) == "table":
+            tests = ", ".join(f"bool_or(isinf({self.quote(name)}))" for name in moments)
+            (found,) = self.rows(f"SELECT {tests} FROM {self.sql(relation)} WHERE {condition}")
+            finite = [name for name, infinite in zip(moments, found, strict=True) if not infinite]
+        declared, select_list = leaving(columns, finite, to_duckdb=dialect == "duckdb")
         query = f"SELECT {select_list} FROM {self.sql(relation)} WHERE {condition}"
         with self.running(query):
             reader: Any = self.cursor.sql(query).to_arrow_reader(BATCH_ROWS)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from teal_dagster.backends.duckdb import DuckDB
@@ -18,15 +18,20 @@ _AS_TEXT_FOR_PYTHON = (Family.TIMETZ, Family.BITS, Family.OTHER)
 _MAX_ARROW_HOURS = 2_562_046
 
 
-def leaving(columns: Sequence[Column], *, to_duckdb: bool) -> tuple[list[Column], str]:
-    """Return the columns as the target should declare them, and the select list."""
+def leaving(columns: Sequence[Column], finite: Collection[str], *, to_duckdb: bool) -> tuple[list[Column], str]:
+    """Return the columns as the target should declare them, and the select list.
+
+    `finite` names the columns that were just seen to hold no infinity, and so need no second column.
+    """
     declared, terms = [], []
     for position, column in enumerate(columns):
         name, kind = quote(column.name), column.type
         if not to_duckdb and kind.element and not _fits_an_array(kind.element):
             kind = SqlType(Family.NESTED, name=kind.name)
         declared.append(replace(column, type=kind))
-        if kind.family in WITH_INFINITY:
+        if column.name in finite:
+            terms.append(f"CASE WHEN isinf({name}) THEN error('The rows changed meanwhile.') ELSE {name} END AS {name}")
+        elif kind.family in WITH_INFINITY:
             terms.append(f"CASE WHEN isfinite({name}) THEN {name} END AS {name}")
             terms.append(f"CASE WHEN isinf({name}) THEN CAST({name} AS VARCHAR) END AS {rest_name(position)}")
         else:

@@ -1,5 +1,7 @@
 {{ define "profile.yaml" }}
 description: Where each bike was **last docked**, and how much it has been ridden. Bikes with no trip are left out.
+materialization: incremental
+strategy: merge
 primary_key_fields: [bike_id]
 {{ end }}
 
@@ -10,4 +12,10 @@ select
     count(*) as trips,
     cast(sum(minutes) as integer) as minutes_ridden
 from {{ Ref("dds.fact_trips") }}
+{% if IsIncremental() %}
+-- Only the bikes that were ridden since the last run.
+where bike_id in (
+    select bike_id from {{ Ref("dds.fact_trips") }} where ended_at > (select max(docked_at) from {{ this() }})
+)
+{% endif %}
 group by bike_id

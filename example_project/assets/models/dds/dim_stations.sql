@@ -1,12 +1,14 @@
 {{ define "profile.yaml" }}
 description: |
-  One row for each station, with its current number of docks.
+  The history of each station. The current version has no `valid_to`.
 
   | `size` | Docks |
   |---|---|
   | small | under 12 |
   | medium | 12 to 19 |
   | large | 20 or more |
+materialization: incremental
+strategy: scd2
 primary_key_fields: [station_id]
 {{ end }}
 

@@ -12,8 +12,18 @@ indexes:
   - name: bike
     fields: [bike_id]
 tests:
-  - name: dds.trips_use_known_stations
   - name: dds.one_trip_at_a_time
+    blocking: true
+columns:
+  - name: start_station_id
+    description: Where the bike was taken.
+    tests: [not_null, {references: dds.dim_stations.station_id}]
+  - name: end_station_id
+    description: Where the bike was returned.
+    tests: [not_null, {references: dds.dim_stations.station_id}]
+  - name: fare
+    description: What the rider paid.
+    tests: [not_null]
 {{ end }}
 
 with rentals as (

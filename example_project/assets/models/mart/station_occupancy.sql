@@ -12,4 +12,5 @@ select
     stations.docks - count(bikes.bike_id) as free_docks
 from {{ Ref("dds.dim_stations") }} as stations
 left join {{ Ref("dds.bike_status") }} as bikes on bikes.station_id = stations.station_id
+where stations.valid_to is null
 group by stations.station_id, stations.station_name, stations.docks
