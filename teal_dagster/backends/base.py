@@ -50,6 +50,8 @@ class Backend(ABC):
     #: sqlglot's name for the database's SQL.
     dialect: ClassVar[str]
     reserved_words: ClassVar[frozenset[str]] = frozenset(_RESERVED.split())
+    #: Where a table that is named without a schema lies.
+    default_schema: ClassVar[str] = "public"
     name_quote: ClassVar[str] = '"'
     #: Whether a session holds a file against other processes.
     locks_a_file: ClassVar[bool] = False

@@ -2,14 +2,13 @@
 
 # No postponed annotations here: Dagster inspects those of a compute function.
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import dagster as dg
 
 from teal_dagster.dagster_ext.io_managers import SOURCE
-from teal_dagster.dagster_ext.names import CORES_TAG, PYTHON_TAG, Names, plain
-from teal_dagster.dagster_ext.partitions import Calendar
+from teal_dagster.dagster_ext.names import CORES_TAG, PYTHON_TAG
+from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.dagster_ext.steps import check_events, model_events
 from teal_dagster.engine.outcomes import Order
 from teal_dagster.engine.run import Run
@@ -22,32 +21,9 @@ _Compute = Callable[[dg.OpExecutionContext, Mapping[str, Any]], Iterator[Any]]
 
 
 class AssetFactory:
-    def __init__(self, names: Names) -> None:
-        self.names, self.project = names, names.project
-        self.calendar = self.project.partitions and Calendar(self.project.partitions)
-
-    def key(self, name: str) -> dg.AssetKey:
-        model = self.project.models[name]
-        return dg.AssetKey([*self.names.prefix, model.stage, model.table])
-
-    def check_key(self, check: Check) -> dg.AssetCheckKey:
-        return dg.AssetCheckKey(self.key(check.model), self.names.check(check))
-
-    def spec(self, model: Model) -> dg.AssetSpec:
-        return dg.AssetSpec(
-            self.key(model.name),
-            deps=[self.key(name) for name in model.upstreams],
-            description=model.profile.description or None,
-            group_name=plain(model.stage),
-            code_version=model.code_version,
-            tags=dict.fromkeys(model.profile.tags, ""),
-            owners=list(model.profile.owners),
-            partitions_def=self.calendar.definition if self.calendar and model.profile.partition_by else None,
-        )
-
-    @cached_property
-    def models_by_key(self) -> dict[dg.AssetKey, str]:
-        return {self.key(name): name for name in self.project.models}
+    def __init__(self, specs: Specs) -> None:
+        self.specs, self.names, self.project = specs, specs.names, specs.project
+        self.key, self.check_key = specs.key, specs.check_key
 
     def asset(self, model: Model) -> dg.AssetsDefinition:
         """The model's step, which also runs its blocking checks, with the model or alone."""
@@ -57,11 +33,13 @@ class AssetFactory:
             checks = [check for output, check in gate.items() if output in selected]
             if _RESULT not in selected:
                 return check_events(self._run(context), checks, _sources(inputs), context, self.check_key)
-            outside = any(key not in self.models_by_key for key in context.job_def.asset_layer.get(spec.key).child_keys)
+            outside = any(
+                key not in self.specs.models_by_key for key in context.job_def.asset_layer.get(spec.key).child_keys
+            )
             order = Order(model, _sources(inputs), checks, outside, is_retry=context.retry_number > 0)
             return model_events(order, context, self.check_key)
 
-        spec = self.spec(model)
+        spec = self.specs.spec(model)
         gate = {f"check_{position}": check for position, check in enumerate(self.project.gates[model.name])}
         inputs = _inputs(dep.asset_key for dep in spec.deps)
         manager = self.names.io_manager(model.connection)
@@ -134,7 +112,7 @@ class AssetFactory:
             ins={input_name: self._in(travelling.get(key)) for input_name, key in inputs.items()},
             outs=outs,
             required_resource_keys={self.names.run_resource},
-            tags={CORES_TAG: str(project.cores), **python},
+            tags={CORES_TAG: str(project.config.cores), **python},
             retry_policy=retry_policy,
         )
 

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import dagster as dg
 
+from teal_dagster.dagster_ext import automation
 from teal_dagster.dagster_ext.assets import AssetFactory
 from teal_dagster.dagster_ext.executor import teal_executor
 from teal_dagster.dagster_ext.io_managers import io_manager
 from teal_dagster.dagster_ext.names import Names
 from teal_dagster.dagster_ext.resources import duckdb_resource, run_resource
+from teal_dagster.dagster_ext.specs import Specs
+from teal_dagster.dagster_ext.translator import TealTranslator
 from teal_dagster.engine.raw import Executor
 from teal_dagster.errors import UsageError, did_you_mean
 from teal_dagster.project.loader import load_project
@@ -20,13 +23,19 @@ from teal_dagster.project.model import Check, Model, Project
 
 
 def teal_definitions(
-    project: str | os.PathLike[str] | Project, *, executors: Mapping[str, Executor] | None = None
+    project: str | os.PathLike[str] | Project,
+    *,
+    executors: Mapping[str, Executor] | None = None,
+    translator: TealTranslator | None = None,
+    key_prefix: str | Sequence[str] | None = None,
 ) -> dg.Definitions:
-    """Load a Teal project as assets, asset checks, IO managers and a job named after it.
+    """Load a Teal project as assets, asset checks, IO managers, jobs, schedules and sensors.
 
     Args:
         project: The project's folder, or what `load_project` returned.
         executors: For raw assets by `stage.name`, a function to call in place of the one in the asset's file.
+        translator: Adjusts each asset's spec.
+        key_prefix: Goes before each key and name, so that two projects can share a code location.
 
     Example:
         .. code-block:: python
@@ -35,40 +44,48 @@ def teal_definitions(
     """
     if not isinstance(project, Project):
         project = load_project(project)
-        for warning in project.warnings:
-            logging.getLogger("teal_dagster").warning("%s", warning)
+    for warning in project.warnings:
+        logging.getLogger("teal_dagster").warning("%s", warning)
     raw = [name for name, model in project.models.items() if model.kind == "raw"]
     for name in (executors or {}).keys() - set(raw):
         raise UsageError(f"`executors` names '{name}', which is not a raw asset.{did_you_mean(name, raw)}")
-    return definitions_for(AssetFactory(Names(project)), project.models.values(), project.checks, executors)
+
+    prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix or ()
+    specs = Specs(Names(project, tuple(filter(None, prefix))), translator)
+    tests = dg.AssetSelection.checks(*map(specs.check_key, project.checks))
+    tests_job = dg.define_asset_job(specs.names.tests_job, tests, description="Runs the tests on the stored rows.")
+    more = dg.Definitions(
+        jobs=[tests_job] if project.checks else [],
+        schedules=[automation.schedule(specs, entry) for entry in project.schedules],
+        sensors=[automation.sensor(specs, entry) for entry in project.sensors],
+    )
+    return dg.Definitions.merge(definitions_for(specs, project.models.values(), project.checks, executors), more)
 
 
 def definitions_for(
-    factory: AssetFactory,
-    models: Collection[Model],
-    checks: Collection[Check],
-    executors: Mapping[str, Executor] | None = None,
+    specs: Specs, models: Collection[Model], checks: Collection[Check], executors: Mapping[str, Executor] | None = None
 ) -> dg.Definitions:
     """Define just these models and checks, and the main job over them."""
-    names, project = factory.names, factory.project
-    built, wanted = {model.name for model in models}, set(checks)
+    names, project, factory = specs.names, specs.project, AssetFactory(specs)
+    built = {model.name for model in models}
     defined = built | {check.model for check in checks if check.blocking}
     assets = [factory.asset(model) for name, model in project.models.items() if name in defined]
-    asset_checks = [factory.asset_check(check) for check in checks if not check.blocking]
     read = {name for model in defined for name in project.models[model].upstreams}
     read |= {name for check in checks for name in check.reads}
-    stored = [factory.spec(project.models[name]).replace_attributes(deps=[]) for name in sorted(read - defined)]
-    selection: dg.AssetSelection = dg.AssetSelection.assets(*map(factory.key, sorted(built)))
-    if defined != built or wanted != {check for check in project.checks if check.model in built}:
-        selection = selection.without_checks() | dg.AssetSelection.checks(*map(factory.check_key, checks))
+    stored = [specs.spec(project.models[name]).replace_attributes(deps=[]) for name in sorted(read - defined)]
+
+    selection: dg.AssetSelection = dg.AssetSelection.assets(*map(specs.key, sorted(built)))
+    if defined != built or set(checks) != {check for check in project.checks if check.model in built}:
+        selection = selection.without_checks() | dg.AssetSelection.checks(*map(specs.check_key, checks))
+
     resources = {names.run_resource: run_resource(project)}
     for name, connection in project.connections.items():
-        resources[names.io_manager(name)] = io_manager(names.run_resource, name, factory.models_by_key, executors or {})
+        resources[names.io_manager(name)] = io_manager(specs, name, executors or {})
         if connection.type_name == "duckdb":
             resources[names.duckdb_resource(name)] = duckdb_resource(names.run_resource, name)
     return dg.Definitions(
         assets=[*assets, *stored],
-        asset_checks=asset_checks,
+        asset_checks=[factory.asset_check(check) for check in checks if not check.blocking],
         jobs=[dg.define_asset_job(names.job, selection, description=f"Builds and tests {project.name}.")],
         resources=resources,
         executor=teal_executor,

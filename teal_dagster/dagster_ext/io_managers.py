@@ -11,10 +11,11 @@ import dagster as dg
 from teal_dagster.backends.base import Relation
 from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.failures import reporting
-from teal_dagster.dagster_ext.partitions import Calendar
+from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.engine.build import build
 from teal_dagster.engine.outcomes import Blocked, Order
 from teal_dagster.engine.raw import Executor, run_python
+from teal_dagster.engine.reading import External
 from teal_dagster.engine.run import Run, backend_class
 from teal_dagster.engine.sources import Rows, Source
 from teal_dagster.engine.tables import store_frame
@@ -22,15 +23,13 @@ from teal_dagster.errors import TealError
 from teal_dagster.project.handover import Handover
 
 #: In the metadata of an input of our own steps: the model that it stands for.
-SOURCE = "teal/source"
+SOURCE = "teal/model"
 _DEFAULT_SCHEMA = "public"
 
 
 class ConnectionIOManager(dg.IOManager):
-    def __init__(
-        self, run: Run, connection: str, models: Mapping[dg.AssetKey, str], executors: Mapping[str, Executor]
-    ) -> None:
-        self.run, self.connection, self.models, self.executors = run, connection, models, executors
+    def __init__(self, run: Run, connection: str, specs: Specs, executors: Mapping[str, Executor]) -> None:
+        self.run, self.connection, self.specs, self.executors = run, connection, specs, executors
 
     def handle_output(self, context: dg.OutputContext, obj: object) -> Iterator[dg.DagsterEvent]:  # type: ignore[override]
         try:
@@ -50,18 +49,27 @@ class ConnectionIOManager(dg.IOManager):
             return self._write_users_frame(context, value)
         try:
             if value.model.kind == "raw":
-                return metadata.of_build(run_python(self.run, value, context.log, self.executors.get(value.model.name)))
-            return metadata.of_build(build(self.run, value, context.log.warning))
+                built = run_python(self.run, value, context.log, self.executors.get(value.model.name))
+            else:
+                built = build(self.run, value, context.log.warning)
         except Blocked as blocked:
             value.verdicts = blocked.verdicts
             raise
+        # Not as the output's metadata, which Dagster stores twice, and again for each partition of a range.
+        last = context.asset_partition_key_range.end if context.has_asset_partitions else None
+        details = metadata.details(built, value.model, self._key)
+        dg.AssetExecutionContext.get().add_asset_metadata(details, context.asset_key, partition_key=last)
+        return metadata.of_build(built)
+
+    def _key(self, source: str | External) -> dg.AssetKey:
+        return self.specs.key(source) if isinstance(source, str) else self.specs.external_key(source)
 
     def _write_users_frame(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
         if context.has_asset_partitions:
             raise TealError("This IO manager replaces the whole table, so it refuses a partitioned asset.")
         relation = self._relation(context)
         rows = store_frame(self.run, self.connection, relation, value, context.log.warning)
-        return {"dagster/row_count": rows, "dagster/table_name": str(relation)}
+        return {metadata.ROW_COUNT: rows, metadata.TABLE_NAME: str(relation)}
 
     def _read(self, context: dg.InputContext) -> Any:
         """Give a user's own asset a relation, or its partitions of one, as its annotation asks."""
@@ -69,12 +77,12 @@ class ConnectionIOManager(dg.IOManager):
 
         from teal_dagster.engine.kept import as_data_frame
 
-        if context.has_asset_key and context.asset_key in self.models:
-            model = self.run.project.models[self.models[context.asset_key]]
+        if context.has_asset_key and context.asset_key in self.specs.models_by_key:
+            model = self.run.project.models[self.specs.models_by_key[context.asset_key]]
             how = Handover.RESULT if model.kind == "custom" else Handover.RELATION
-            partitions, window = self.run.project.partitions, None
-            if partitions and model.profile.partition_by and context.has_asset_partitions:
-                window = Calendar(partitions).between(*context.asset_partitions_time_window)
+            window = None
+            if self.specs.calendar and model.profile.partition_by and context.has_asset_partitions:
+                window = self.specs.calendar.between(*context.asset_partitions_time_window)
             value = Source(self.run, model).to_python(context.log.warning, how, window=window)
         else:
             with self.run.session(self.connection, context.log.warning) as session:
@@ -91,11 +99,11 @@ class ConnectionIOManager(dg.IOManager):
         return backend_class(self.run.project, self.connection).relation(schema, name)
 
 
-def io_manager(
-    run_key: str, connection: str, models: Mapping[dg.AssetKey, str], executors: Mapping[str, Executor]
-) -> dg.IOManagerDefinition:
+def io_manager(specs: Specs, connection: str, executors: Mapping[str, Executor]) -> dg.IOManagerDefinition:
+    run_key = specs.names.run_resource
+
     @dg.io_manager(required_resource_keys={run_key}, description=f"Writes and reads the connection '{connection}'.")
     def teal_io_manager(context: dg.InitResourceContext) -> ConnectionIOManager:
-        return ConnectionIOManager(getattr(context.resources, run_key), connection, models, executors)
+        return ConnectionIOManager(getattr(context.resources, run_key), connection, specs, executors)
 
     return teal_io_manager

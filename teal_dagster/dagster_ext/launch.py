@@ -14,11 +14,11 @@ from dagster._core.remote_origin import ManagedGrpcPythonEnvCodeLocationOrigin, 
 from dagster._core.snap import snapshot_from_execution_plan
 from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 
-from teal_dagster.dagster_ext.assets import AssetFactory
 from teal_dagster.dagster_ext.definitions import definitions_for
 from teal_dagster.dagster_ext.instance import open_instance
 from teal_dagster.dagster_ext.names import Names
 from teal_dagster.dagster_ext.progress import Progress
+from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.engine.outcomes import Listener, Request
 from teal_dagster.project.model import Project
 
@@ -34,15 +34,15 @@ class _SelectedJob(InMemoryJob):
 
 def launch(project: Project, request: Request, listener: Listener) -> bool:
     """Return whether the run succeeded."""
-    factory = AssetFactory(Names(project))
+    specs = Specs(Names(project))
     partitioned = any(model.profile.partition_by for model in request.models)
-    tags = factory.calendar.tags(request.partition) if factory.calendar and (partitioned or request.partition) else {}
-    job = definitions_for(factory, request.models, request.checks).resolve_job_def(factory.names.job)
-    progress = Progress(factory, request, listener)
+    tags = specs.calendar.tags(request.partition) if specs.calendar and (partitioned or request.partition) else {}
+    job = definitions_for(specs, request.models, request.checks).resolve_job_def(specs.names.job)
+    progress = Progress(specs, request, listener)
     with ExitStack() as stack:
         instance = stack.enter_context(open_instance(project.root, ephemeral=request.ephemeral))
         frames_path = stack.enter_context(TemporaryDirectory()) if request.ephemeral else ""
-        run = _create_run(instance, job, factory, request, _run_config(factory.names, request, frames_path), tags)
+        run = _create_run(instance, job, specs, request, _run_config(specs.names, request, frames_path), tags)
         instance.add_event_listener(run.run_id, progress.on_entry)
         succeeded = False
         for event in execute_run_iterator(_SelectedJob(job), run, instance):
@@ -63,17 +63,17 @@ def _run_config(names: Names, request: Request, frames_path: str) -> dict[str, A
 def _create_run(
     instance: dg.DagsterInstance,
     job: dg.JobDefinition,
-    factory: AssetFactory,
+    specs: Specs,
     request: Request,
     run_config: dict[str, Any],
     tags: dict[str, str],
 ) -> dg.DagsterRun:
-    project = factory.project
+    project = specs.project
     plan = create_execution_plan(job, run_config, tags=tags)
     whole = (len(request.models), len(request.checks)) == (len(project.models), len(project.checks))
     # The UI finds a run's definitions by the name of their code location.
     target = LoadableTargetOrigin(executable_path=sys.executable, module_name="teal_dagster")
-    location = ManagedGrpcPythonEnvCodeLocationOrigin(target, factory.names.job)
+    location = ManagedGrpcPythonEnvCodeLocationOrigin(target, specs.names.job)
     return instance.create_run(
         job_name=job.name,
         run_id=None,
@@ -86,8 +86,8 @@ def _create_run(
         execution_plan_snapshot=snapshot_from_execution_plan(plan, job.get_job_snapshot_id()),
         job_snapshot=job.get_job_snapshot(),
         parent_job_snapshot=job.get_parent_job_snapshot(),
-        asset_selection=None if whole else frozenset(factory.key(model.name) for model in request.models),
-        asset_check_selection=None if whole else frozenset(map(factory.check_key, request.checks)),
+        asset_selection=None if whole else frozenset(specs.key(model.name) for model in request.models),
+        asset_check_selection=None if whole else frozenset(map(specs.check_key, request.checks)),
         resolved_op_selection=None,
         op_selection=None,
         remote_job_origin=RemoteJobOrigin(RemoteRepositoryOrigin(location, _REPOSITORY), job.name),

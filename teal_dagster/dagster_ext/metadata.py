@@ -1,25 +1,64 @@
-"""What Dagster shows of a build or a test."""
+"""What Dagster shows of a model, a build or a test."""
 
 from __future__ import annotations
 
+import re
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import dagster as dg
 
 from teal_dagster.engine.outcomes import Built, Verdict
+from teal_dagster.engine.reading import External
+from teal_dagster.engine.run import relation_of
+from teal_dagster.project.model import Model, Project
+from teal_dagster.project.secrets import mask
 
+ROW_COUNT = "dagster/row_count"
+TABLE_NAME = "dagster/table_name"
 ROWS_WRITTEN = "teal/rows_written"
 SECONDS = "teal/seconds"
 FAILING_ROWS = "teal/failing_rows"
 SAMPLE = "teal/sample"
 
 
-def of_build(built: Built) -> dict[str, Any]:
-    metadata: dict[str, Any] = {SECONDS: round(built.seconds, 4)}
-    if built.rows_written is not None:
-        metadata[ROWS_WRITTEN] = built.rows_written
+def of_model(project: Project, model: Model) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"teal/connection": model.connection}
+    if model.kind != "raw":
+        metadata |= {TABLE_NAME: str(relation_of(project, model)), "teal/source": _code(mask(model.template.text))}
+    if model.kind != "raw" or model.python:
+        reference = dg.LocalFileCodeReference(file_path=str(project.root / model.file), line_number=1)
+        metadata["dagster/code_references"] = dg.CodeReferencesMetadataValue(code_references=[reference])
     return metadata
+
+
+def of_build(built: Built) -> dict[str, Any]:
+    figures = {ROW_COUNT: built.row_count, ROWS_WRITTEN: built.rows_written, SECONDS: round(built.seconds, 4)}
+    return {key: value for key, value in figures.items() if value is not None}
+
+
+def details(built: Built, model: Model, key_of: Callable[[str | External], dg.AssetKey]) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"teal/sql": _code(built.sql)} if built.sql else {}
+    if built.columns:
+        about = {column.name.strip('"').lower(): column.description for column in model.profile.columns}
+        columns = [
+            dg.TableColumn(mask(name), kind, about.get(name.lower()) or None) for name, kind in built.columns.items()
+        ]
+        metadata["dagster/column_schema"] = dg.TableSchema(columns)
+    if any(built.lineage.values()):
+        deps = {
+            mask(column): list(dict.fromkeys(dg.TableColumnDep(key_of(source), mask(name)) for source, name in origins))
+            for column, origins in built.lineage.items()
+        }
+        metadata["dagster/column_lineage"] = dg.TableColumnLineage(deps)
+    return metadata
+
+
+def _code(sql: str) -> dg.MarkdownMetadataValue:
+    # Longer than any run of backticks in the text, which therefore stays text.
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", sql))])
+    return dg.MetadataValue.md(f"{fence}sql\n{sql}\n{fence}")
 
 
 def of_verdict(verdict: Verdict) -> dict[str, Any]:

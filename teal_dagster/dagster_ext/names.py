@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from teal_dagster.project.model import Check, Project
+from teal_dagster.project.triggers import Trigger
 
 #: On each of our steps: `cores` from config.yaml, or 0.
 CORES_TAG = "teal/cores"
@@ -22,6 +23,10 @@ _NOT_IN_NAMES = re.compile(r"[^A-Za-z0-9_]")
 def plain(text: str) -> str:
     """Keep to the characters that Dagster allows in a name."""
     return _NOT_IN_NAMES.sub("_", text)
+
+
+def _allowed(name: str) -> str:
+    return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED.split() else name
 
 
 def identifier(*parts: str) -> str:
@@ -39,8 +44,17 @@ class Names:
 
     @cached_property
     def job(self) -> str:
-        name = "_".join(map(plain, [*self.prefix, self.project.name]))
-        return f"{name}_job" if keyword.iskeyword(name) or name in _RESERVED.split() else name
+        return _allowed("_".join(map(plain, [*self.prefix, self.project.name])))
+
+    @property
+    def tests_job(self) -> str:
+        return f"{self.job}_tests"
+
+    def trigger(self, entry: Trigger) -> str:
+        return _allowed("_".join(map(plain, [*self.prefix, entry.name])))
+
+    def trigger_job(self, entry: Trigger) -> str:
+        return f"{self.job}_on_{plain(entry.name)}"
 
     @cached_property
     def run_resource(self) -> str:

@@ -48,6 +48,10 @@ class Calendar:
             return {KEY_TAG: first}
         return {FIRST_TAG: first or earliest, LAST_TAG: last or latest} if earliest and latest else {}
 
+    def latest_key(self, now: datetime) -> str | None:
+        with dg.partition_loading_context(effective_dt=now):
+            return self.definition.get_last_partition_key()
+
     def window(self, tags: Mapping[str, str], now: datetime | None = None) -> Window:
         everything = self.partitions.everything(now)
         first, last = (tags.get(tag) or tags.get(KEY_TAG) for tag in (FIRST_TAG, LAST_TAG))

@@ -10,20 +10,20 @@ import dagster as dg
 from dagster import DagsterEventType as Type
 
 from teal_dagster.dagster_ext import metadata
-from teal_dagster.dagster_ext.assets import AssetFactory
+from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.engine.outcomes import Listener, Outcome, Request
 from teal_dagster.project.secrets import mask
 
 
 class Progress:
-    def __init__(self, factory: AssetFactory, request: Request, listener: Listener) -> None:
+    def __init__(self, specs: Specs, request: Request, listener: Listener) -> None:
         self.listener = listener
-        names = factory.names
-        self.checks = {factory.check_key(check): Outcome(check) for check in request.checks}
+        names = specs.names
+        self.checks = {specs.check_key(check): Outcome(check) for check in request.checks}
         models = {names.model_step(model.name): Outcome(model) for model in request.models}
         #: A step's outcome is its model's, or else its first test's.
         self.steps = {
-            names.check_step(check): self.checks[factory.check_key(check)] for check in reversed(request.checks)
+            names.check_step(check): self.checks[specs.check_key(check)] for check in reversed(request.checks)
         }
         self.steps |= models
         self.unfinished = {id(outcome): outcome for outcome in (*models.values(), *self.checks.values())}

@@ -15,6 +15,7 @@ from teal_dagster.backends.types import Column
 from teal_dagster.engine import ledger, records
 from teal_dagster.engine.checks import Examiner
 from teal_dagster.engine.evolution import Batch, discard_advice
+from teal_dagster.engine.facts import add_facts
 from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.fields import named_column
 from teal_dagster.engine.indexes import Indexes
@@ -101,6 +102,7 @@ class _Build:
                 self._admit()
                 self._save_record()
         built.seconds = time.perf_counter() - self.started
+        add_facts(built, self.run, self.session, model, script.sql if kind != "custom" else "", copies)
         return built
 
     def _claim(self, producer: str) -> Claim:

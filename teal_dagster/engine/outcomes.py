@@ -10,6 +10,7 @@ from teal_dagster.errors import TealError
 from teal_dagster.project.model import Check, Model
 
 if TYPE_CHECKING:
+    from teal_dagster.engine.lineage import Origin
     from teal_dagster.engine.sources import Source
 
 Status = Literal["ok", "warned", "failed", "skipped"]
@@ -73,6 +74,11 @@ class Built:
     sql: str = ""
     #: None where there are no rows to count, as for a view.
     rows_written: int | None = None
+    row_count: int | None = None
+    #: Each name with its type.
+    columns: dict[str, str] = field(default_factory=dict)
+    #: For each column, the columns of models and of outside sources that it comes from.
+    lineage: dict[str, list[Origin]] = field(default_factory=dict)
     seconds: float = 0.0
 
 

@@ -97,10 +97,11 @@ class _Input(Mapping[str, Any]):
 
 
 def run_python(run: Run, order: Order, log: logging.Logger, executor: Executor | None) -> Built:
-    model = order.model
+    model, built = order.model, Built()
     sources = {name: order.sources[name] for name in model.reads}
 
     def admit(result: Kept) -> None:
+        built.columns = {field.name: str(field.type) for field in result.reader.schema}
         if order.gate:
             gate = Examiner(run, order.gate, order.sources, gate=True)
             with run.sessions(gate.connections, log.warning) as sessions:
@@ -116,10 +117,13 @@ def run_python(run: Run, order: Order, log: logging.Logger, executor: Executor |
     with blaming(model.file), working_in(run.project.root):
         with _own_traceback():
             execute = executor or _load(run.project.root, model)
-            rows = run.kept.keep(model, execute(TaskContext(run, model, sources, log), profile), admit)
+            built.rows_written = built.row_count = run.kept.keep(
+                model, execute(TaskContext(run, model, sources, log), profile), admit
+            )
         for source in sources.values():
             source.acknowledge(model, log.warning)
-    return Built(rows_written=rows, seconds=time.perf_counter() - started)
+    built.seconds = time.perf_counter() - started
+    return built
 
 
 @contextmanager

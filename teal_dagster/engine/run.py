@@ -49,6 +49,8 @@ class Run:
         self.project, self.task, self.frames_path = project, task, frames_path
         #: The connections whose bookkeeping table is known to exist.
         self.prepared: set[str] = set()
+        #: The column names of the models that this process has built.
+        self.columns: dict[str, list[str]] = {}
         self._backends: dict[str, Backend] = {}
         self._lock = threading.Lock()
         self._cancelled = False
@@ -62,7 +64,12 @@ class Run:
 
         # One home may serve many projects, and one project several sets of databases.
         folder = f"{quote(self.project.name, safe='')}/{quote(Path(self.project.config_file).stem, safe='')}"
-        return KeptResults(f"{self.frames_path or home_folder(self.project.root) / 'frames'}/{folder}")
+        base = self.frames_path or self.project.config.setting("frames_path")
+        if "://" not in base:
+            base = str(
+                self.project.root / Path(base).expanduser() if base else home_folder(self.project.root) / "frames"
+            )
+        return KeptResults(f"{base}/{folder}")
 
     def backend(self, name: str) -> Backend:
         with self._lock:

@@ -89,10 +89,12 @@ class _Entry(Section):
     config: Any = None
 
 
-class ConfigFile(Section):
+class ConfigFile(Settings):
     version: str = ""
     module: str = ""
     cores: NonNegativeInt = 0
+    frames_path: str = ""
+    frames_path_env: str = ""
     connections: Many[_Entry]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from teal_dagster.errors import Place, UsageError
+from teal_dagster.errors import Place, ProjectError, UsageError
 from teal_dagster.project import combinations, rules
 from teal_dagster.project.assets import AssetReader
 from teal_dagster.project.checks import Placer, with_gate_upstreams
@@ -62,6 +62,9 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     if config:
         known = [entry.name for entry in config.connections]
         used = {model.connection for model in models.values()} | {check.connection for check in checks}
+        for sensor in profile.sensors if profile else ():
+            rules.check_connection(sensor, known, findings)
+            used |= {profile.connection} if profile and sensor.query and not sensor.connection else set()
         if profile and profile.connection in used:
             rules.check_connection(profile, known, findings)
         for model in models.values():
@@ -72,20 +75,25 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
             rules.check_connection(test.profile, known, findings)
     rules.check_names(models.values(), connections, findings)
 
-    findings.raise_errors()
-    assert config and profile
+    if not (config and profile):
+        raise ProjectError(findings.errors)
     project = Project(
         name=profile.name or root.name,
         root=root,
         config_file=config_file,
-        cores=config.cores,
+        config=config,
+        connection=profile.connection,
+        schedules=profile.schedules,
+        sensors=profile.sensors,
         partitions=profile.partitions,
         connections=connections,
         models=models,
         checks=tuple(checks),
         warnings=tuple(sorted(set(findings.warnings))),
     )
-    rules.check_copy_names(project, findings)
+    rules.check_triggers(project, findings)
+    if not findings.errors:
+        rules.check_copy_names(project, findings)
     findings.raise_errors()
     return project
 

@@ -9,10 +9,11 @@ from functools import cached_property
 from pathlib import Path
 
 from teal_dagster.errors import Place, Problem, UsageError, did_you_mean
-from teal_dagster.project.connections import Connection
+from teal_dagster.project.connections import ConfigFile, Connection
 from teal_dagster.project.partitions import Partitions
 from teal_dagster.project.profiles import Kind, ModelProfile, Severity
 from teal_dagster.project.templates import Template
+from teal_dagster.project.triggers import Schedule, Sensor
 
 VALID_FROM, VALID_TO = "valid_from", "valid_to"
 
@@ -117,7 +118,11 @@ class Project:
     name: str
     root: Path
     config_file: str
-    cores: int
+    config: ConfigFile
+    #: The default connection.
+    connection: str
+    schedules: tuple[Schedule, ...]
+    sensors: tuple[Sensor, ...]
     partitions: Partitions | None
     connections: Mapping[str, Connection]
     #: By name, each after its upstreams.
@@ -140,7 +145,7 @@ class Project:
         found: dict[str, list[str]] = {name: [] for name in self.models}
         for model in self.models.values():
             for upstream in model.upstreams:
-                found[upstream].append(model.name)
+                found.setdefault(upstream, []).append(model.name)
         return found
 
     @cached_property

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, NonNegativeInt, model_validator
 from teal_dagster.errors import did_you_mean
 from teal_dagster.project.partitions import Partitions
 from teal_dagster.project.sections import AnyCase, Many, Section
+from teal_dagster.project.triggers import Schedule, Sensor
 
 Kind = Literal["table", "view", "incremental", "custom", "raw"]
 Severity = Literal["error", "warn"]
@@ -109,6 +110,7 @@ class ModelProfile(Section):
     full_refresh: bool = True
     retries: NonNegativeInt = 0
     columns: Many[ColumnProfile] = ()
+    asset_deps: Many[str] = ()
     tags: Many[Tag] = ()
     owners: Many[Owner] = ()
 
@@ -138,4 +140,6 @@ class ProjectProfile(Section):
     name: str = ""
     connection: str = "default"
     partitions: Partitions | None = None
+    schedules: Many[Schedule] = ()
+    sensors: Many[Sensor] = ()
     models: Stages

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 
-from teal_dagster.errors import Place, did_you_mean
+from teal_dagster.errors import Place, UsageError, did_you_mean
 from teal_dagster.project.connections import Connection
 from teal_dagster.project.files import MODELS
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.handover import copy_name, handovers
 from teal_dagster.project.model import Check, Model, Project
 from teal_dagster.project.profiles import ModelProfile, ProjectProfile, TestProfile
+from teal_dagster.project.selection import select
+from teal_dagster.project.triggers import Sensor, Trigger
 
 BOOKKEEPING_SCHEMA = "_teal"
 
@@ -24,7 +27,7 @@ def check_refs(refs: Mapping[str, Place], models: Collection[str], findings: Fin
 
 
 def check_connection(
-    profile: ProjectProfile | ModelProfile | TestProfile, known: Collection[str], findings: Findings
+    profile: ProjectProfile | ModelProfile | TestProfile | Sensor, known: Collection[str], findings: Findings
 ) -> None:
     if profile.connection and profile.connection not in known:
         hint = did_you_mean(profile.connection, known, f"The connections are: {', '.join(known)}.")
@@ -43,6 +46,23 @@ def report_cycle(cycle: list[str], models: Mapping[str, Model], findings: Findin
     elif len(links) == 1:
         message = f"'{used}' refers to itself. Write {{{{ this() }}}} to read its stored rows."
     findings.error(model.upstreams[used], message)
+
+
+def check_triggers(project: Project, findings: Findings) -> None:
+    names: dict[str, Place] = {}
+    triggers: list[Trigger] = [*project.schedules, *project.sensors]
+    for trigger in triggers:
+        if not re.fullmatch(r"[\w-]+", trigger.name, re.ASCII):
+            findings.error(trigger.at("name"), "A schedule's or sensor's name is letters, digits, '_' and '-'.")
+        elif (other := names.get(name := trigger.name.replace("-", "_"))) is not None:
+            findings.error(trigger.at("name"), f"The name '{trigger.name}' is taken, at {other}.")
+        else:
+            names[name] = trigger.at("name")
+        for selection in trigger.select:
+            try:
+                select(project, [selection])
+            except UsageError as error:
+                findings.error(trigger.at("select", selection), str(error))
 
 
 def check_copy_names(project: Project, findings: Findings) -> None:

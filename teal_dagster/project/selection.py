@@ -23,7 +23,11 @@ def select(project: Project, selections: Iterable[str]) -> set[str]:
 
 def _select_term(project: Project, term: str) -> set[str]:
     named = _match(project, term.removeprefix("+").removesuffix("+"))
-    ancestors = reach(named, lambda name: project.models[name].upstreams) if term.startswith("+") else named
+    ancestors = (
+        reach(named, lambda name: project.models[name].upstreams.keys() & project.models.keys())
+        if term.startswith("+")
+        else named
+    )
     descendants = reach(named, project.downstreams.__getitem__) if term.endswith("+") else named
     return ancestors | descendants
 

@@ -59,6 +59,7 @@ class DuckDB(Backend):
     Config = DuckDBConfig
     dialect = "duckdb"
     reserved_words = Backend.reserved_words | set(_RESERVED.split())
+    default_schema = "main"
     locks_a_file = True
     config: DuckDBConfig
 

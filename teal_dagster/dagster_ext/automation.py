@@ -1,0 +1,78 @@
+"""The schedules and sensors of profile.yaml."""
+
+# No postponed annotations here: Dagster inspects those of a schedule or sensor.
+from functools import partial
+from typing import Any
+
+import dagster as dg
+
+from teal_dagster.dagster_ext.failures import reporting
+from teal_dagster.dagster_ext.specs import Specs
+from teal_dagster.engine.failures import blaming
+from teal_dagster.engine.run import Run
+from teal_dagster.engine.task import Task
+from teal_dagster.engine.watch import Memory, look_at_files, look_at_query
+from teal_dagster.project.model import Project
+from teal_dagster.project.selection import select
+from teal_dagster.project.triggers import Schedule, Sensor, Trigger
+
+
+class _Busy(Exception):
+    pass
+
+
+def schedule(specs: Specs, entry: Schedule) -> dg.ScheduleDefinition:
+    project = specs.project
+    partitioned = any(project.models[name].profile.partition_by for name in select(project, entry.select))
+
+    def tick(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
+        if not (partitioned and specs.calendar):
+            return dg.RunRequest()
+        latest = specs.calendar.latest_key(context.scheduled_execution_time)
+        return dg.RunRequest(partition_key=latest) if latest else dg.SkipReason("No partition is complete yet.")
+
+    return dg.ScheduleDefinition(
+        specs.names.trigger(entry),
+        cron_schedule=entry.cron,
+        execution_timezone=entry.timezone,
+        job=_job(specs, entry),
+        execution_fn=tick,
+        default_status=dg.DefaultScheduleStatus.RUNNING if entry.enabled else dg.DefaultScheduleStatus.STOPPED,
+    )
+
+
+def sensor(specs: Specs, entry: Sensor) -> dg.SensorDefinition:
+    def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        before = Memory.parse(context.cursor)
+        try:
+            after = reporting(partial(_look, specs.project, entry, before))
+        except _Busy as busy:
+            return dg.SkipReason(str(busy))
+        # Dagster stores the cursor only with a tick that succeeded, and launches one run for each key.
+        requests = [dg.RunRequest(run_key=after.key)] if after.fired > before.fired else None
+        return dg.SensorResult(requests, None if requests else "Nothing new, or still being written.", str(after))
+
+    return dg.SensorDefinition(
+        specs.names.trigger(entry),
+        evaluation_fn=tick,
+        job=_job(specs, entry),
+        minimum_interval_seconds=entry.interval,
+        description=f"Watches {', '.join(entry.files) or 'a query'}.",
+        default_status=dg.DefaultSensorStatus.RUNNING if entry.enabled else dg.DefaultSensorStatus.STOPPED,
+    )
+
+
+def _look(project: Project, entry: Sensor, memory: Memory) -> Memory:
+    def do_not_wait(message: str) -> None:
+        raise _Busy(message)
+
+    with blaming(str(entry.at("name"))):
+        if entry.files:
+            return look_at_files(project.root, entry, memory)
+        with Run(project, Task("")) as run:
+            return look_at_query(run, entry, memory, do_not_wait)
+
+
+def _job(specs: Specs, entry: Trigger) -> Any:
+    keys = map(specs.key, sorted(select(specs.project, entry.select)))
+    return dg.define_asset_job(specs.names.trigger_job(entry), dg.AssetSelection.assets(*keys))

@@ -1,0 +1,85 @@
+"""The asset spec of each model, after the translator has had its say."""
+
+from __future__ import annotations
+
+import re
+
+import dagster as dg
+
+from teal_dagster.dagster_ext import metadata
+from teal_dagster.dagster_ext.names import Names, plain
+from teal_dagster.dagster_ext.partitions import Calendar
+from teal_dagster.dagster_ext.translator import AssetData, TealTranslator
+from teal_dagster.engine.reading import External, externals
+from teal_dagster.engine.run import remember_template_secrets
+from teal_dagster.errors import UsageError
+from teal_dagster.project.model import Check, Model
+
+_FILES = "files"
+
+
+class Specs:
+    def __init__(self, names: Names, translator: TealTranslator | None = None) -> None:
+        self.names, self.project, self.translator = names, names.project, translator
+        self.calendar = self.project.partitions and Calendar(self.project.partitions)
+        self._specs: dict[str, dg.AssetSpec] = {}
+        remember_template_secrets(self.project)
+        # A translated key is known only from the whole spec, which needs the upstreams' keys.
+        for model in self.project.models.values() if translator else ():
+            self.spec(model)
+        self.models_by_key: dict[dg.AssetKey, str] = {}
+        for name in self.project.models:
+            if (other := self.models_by_key.setdefault(self.key(name), name)) != name:
+                raise UsageError(f"The translator gives {other} and {name} one key, {self.key(name).to_user_string()}.")
+
+    def key(self, name: str) -> dg.AssetKey:
+        if name in self._specs:
+            return self._specs[name].key
+        model = self.project.models[name]
+        return dg.AssetKey([*self.names.prefix, model.stage, model.table])
+
+    def check_key(self, check: Check) -> dg.AssetCheckKey:
+        return dg.AssetCheckKey(self.key(check.model), self.names.check(check))
+
+    def external_key(self, source: External) -> dg.AssetKey:
+        """A table has no prefix, so that the asset which loads it can have its key."""
+        parts = list(source.parts)
+        if source.kind == "file":
+            shared = "://" in source.name or source.name.startswith("/")
+            parts = [
+                *(() if shared else self.names.prefix),
+                _FILES,
+                *re.findall(r"[^/]+", source.name.replace("://", "/")),
+            ]
+        spec = dg.AssetSpec(dg.AssetKey(parts))
+        return self.translator.get_asset_spec(AssetData(spec, source=source)).key if self.translator else spec.key
+
+    def spec(self, model: Model) -> dg.AssetSpec:
+        if model.name not in self._specs:
+            spec = self._default(model)
+            if self.translator:
+                spec = self.translator.get_asset_spec(AssetData(spec, model=model))
+                # The order of building is not the translator's to drop.
+                missing = {*map(self.key, model.upstreams)} - {dep.asset_key for dep in spec.deps}
+                spec = spec.merge_attributes(deps=sorted(missing))
+            self._specs[model.name] = spec
+        return self._specs[model.name]
+
+    def _default(self, model: Model) -> dg.AssetSpec:
+        profile, key = model.profile, self.key(model.name)
+        deps = [*map(self.key, model.upstreams), *map(self.external_key, externals(self.project, model))]
+        deps += map(dg.AssetKey.from_user_string, profile.asset_deps)
+        return dg.AssetSpec(
+            key,
+            deps=[dep for dep in dict.fromkeys(deps) if dep != key],
+            description=profile.description or None,
+            group_name="_".join(map(plain, (*self.names.prefix, model.stage))),
+            code_version=model.code_version,
+            kinds={"python"}
+            if model.kind == "raw"
+            else {self.project.connections[model.connection].type_name, model.kind},
+            tags=dict.fromkeys(profile.tags, ""),
+            owners=list(profile.owners),
+            metadata=metadata.of_model(self.project, model),
+            partitions_def=self.calendar.definition if self.calendar and profile.partition_by else None,
+        )

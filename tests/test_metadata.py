@@ -1,0 +1,188 @@
+"""What Dagster shows of a project, and how users adjust it."""
+
+import dagster as dg
+import duckdb
+import pytest
+from test_executor import execute
+from workspace import ref
+
+from teal_dagster import TealError, TealTranslator, teal_definitions
+
+
+def parents(definitions, *key):
+    return {parent.to_user_string() for parent in definitions.resolve_asset_graph().get(dg.AssetKey(key)).parent_keys}
+
+
+def recorded(result, step):
+    return {
+        key: getattr(entry, "value", entry)
+        for key, entry in result.asset_materializations_for_node(step)[0].metadata.items()
+    }
+
+
+def lineage(result, step):
+    deps = recorded(result, step)["dagster/column_lineage"].deps_by_column
+    return {
+        name: {f"{dep.asset_key.to_user_string()}:{dep.column_name}" for dep in found} for name, found in deps.items()
+    }
+
+
+def test_an_asset(duck):
+    duck.model("s.a", "select '```' as x, '{{ ENV('API_TOKEN', 'tok-4711') }}' as y", "view", description="**Bold**")
+    spec = duck.definitions().resolve_assets_def(["s", "a"]).get_asset_spec()
+    assert (spec.description, spec.group_name, spec.kinds) == ("**Bold**", "s", {"duckdb", "view"})
+    assert spec.metadata["dagster/table_name"] == "s.a"
+    assert spec.metadata["dagster/code_references"].code_references[0].file_path == str(
+        duck.root / "assets/models/s/a.sql"
+    )
+    source = spec.metadata["teal/source"].value
+    assert source.startswith("````sql\n")
+    assert "ENV('API_TOKEN', '***')" in source
+
+
+def test_a_materialization(ws, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "tok-4711")
+    sql = "select 1 as id, length('{{ ENV('API_TOKEN') }}') > 0 as ok"
+    ws.model("s.a", sql, "incremental", columns=[{"name": "id", "description": "The key."}])
+    ws.model("s.bomb", f"select cast('x' || id as int) as x from {ref('s.a')} where cast('x' || id as int) > 0", "view")
+    ws.run()
+    result = ws.materialize()
+    facts = recorded(result, "s__a")
+    assert (facts["dagster/row_count"], facts["teal/rows_written"]) == (2, 1)
+    columns = [(one.name, one.type.lower(), one.description) for one in facts["dagster/column_schema"].columns]
+    assert columns == [("id", "integer", "The key."), ("ok", "boolean", None)]
+    assert "length('***')" in facts["teal/sql"]
+    assert "dagster/row_count" not in recorded(result, "s__bomb")
+
+
+def test_lineage_through_stars_ctes_and_databases(pair):
+    pair.sql('create schema raw; create table raw.orders as select 1 as id, 2 as net, 3 as "Tax Due"')
+    pair.model("s.a", "select * from raw.orders")
+    sql = (
+        f'with c as (select * from {ref("s.a")}) select id, net + "Tax Due" as gross, count(*) over (), 1 as one from c'
+    )
+    pair.model("t.b", sql, connection="other")
+    pair.model(
+        "t.v", f"select a.id, b.* from {ref('s.a')} a, (select gross from {ref('t.b')}) b;", "view", connection="other"
+    )
+    result = pair.materialize()
+    assert lineage(result, "s__a") == {name: {f"raw/orders:{name}"} for name in ("id", "net", "Tax Due")}
+    assert list(lineage(result, "t__b").values()) == [{"s/a:id"}, {"s/a:net", "s/a:Tax Due"}, set(), set()]
+    assert lineage(result, "t__v") == {"id": {"s/a:id"}, "gross": {"t/b:gross"}}
+
+
+def test_lineage_from_a_file_and_sql_that_sqlglot_cannot_parse(duck):
+    duck.write("in.csv", "x,y\n1,2\n")
+    duck.model("s.a", "select *, x + 1 as z from read_csv('in.csv')")
+    duck.model("s.odd", f"select x from {ref('s.a')} where 5! > 1")
+    result = duck.materialize()
+    assert result.success
+    assert lineage(result, "s__a") == {name: {f"files/in.csv:{origin}"} for name, origin in ["xx", "yy", "zx"]}
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        (
+            "with orders as (select 1) select * from orders, Raw.Orders join bare using (x), range(3)",
+            "raw/orders main/bare",
+        ),
+        (
+            "select * from read_parquet(['./a/b.parquet', 'c.parquet']), 'd.csv'",
+            "files/a/b.parquet files/c.parquet files/d.csv",
+        ),
+        ("select * from read_json('https://me:pw@example.com/a.json?sig=1')", "files/https/example.com/a.json"),
+        ("select * from s.other, information_schema.tables, {{ this() }}", ""),
+        ("select 1 {% if IsIncremental() %} from raw.late {% endif %}", "raw/late"),
+        ("create temp table t as select * from raw.a; insert into app.b select * from t", "raw/a"),
+        ("select from from", ""),
+    ],
+)
+def test_sources(duck, sql, expected):
+    duck.model("s.other", "select 1")
+    duck.model("s.a", sql)
+    assert parents(duck.definitions(), "s", "a") == set(expected.split())
+
+
+def test_a_users_asset_with_a_sources_key_runs_first_on_the_open_file(duck):
+    duck.model("s.first", "select 1 as x")
+    duck.model("s.a", "select * from raw.orders", asset_deps=["ingest/ready"])
+
+    @dg.asset(key=["raw", "orders"], deps=[["s", "first"]])
+    def like_dlt():
+        with duckdb.connect(duck.root / "store/default_db.duckdb") as connection:
+            connection.execute("create schema raw; create table raw.orders as select 7 as x")
+
+    definitions = duck.definitions(dg.Definitions(assets=[like_dlt]))
+    assert parents(definitions, "s", "a") == {"raw/orders", "ingest/ready"}
+    assert execute(definitions)[0].success
+    assert duck.column("s.a") == [7]
+
+
+class Renaming(TealTranslator):
+    def get_asset_spec(self, data):
+        if data.source:
+            return data.spec.replace_attributes(key=dg.AssetKey(["loaded", data.source.parts[-1]]))
+        eager = dg.AutomationCondition.eager()
+        return data.spec.replace_attributes(
+            key=dg.AssetKey(data.model.table), group_name="all", automation_condition=eager
+        )
+
+
+def test_a_translator(duck):
+    duck.sql("create table orders as select 1 as x")
+    duck.model("s.a", "select * from orders", columns=[{"name": "x", "tests": ["unique"]}])
+    duck.model("s.b", f"select * from {ref('s.a')}")
+    definitions = duck.definitions(translator=Renaming())
+    assert (parents(definitions, "a"), parents(definitions, "b")) == ({"loaded/orders"}, {"a"})
+    assert definitions.resolve_assets_def("b").get_asset_spec().automation_condition
+    result = definitions.resolve_job_def("shop").execute_in_process()
+    assert lineage(result, "s__b") == {"x": {"a:x"}}
+    duck.model("t.a", "select 1")
+    with pytest.raises(TealError, match=r"s\.a and t\.a one key"):
+        duck.definitions(translator=Renaming())
+
+
+def test_two_projects_in_one_location(workspace_on):
+    workspaces = {name: workspace_on("duckdb", folder=name) for name in ("east", "west")}
+    for name, workspace in workspaces.items():
+        workspace.profile["schedules"] = [{"name": "nightly", "cron": "@daily"}]
+        workspace.write("in.csv", f"side\n{name}\n")
+        workspace.model("s.a", "select * from 'in.csv'", columns=[{"name": "side", "tests": ["unique"]}])
+    definitions = dg.Definitions.merge(
+        *(teal_definitions(one.root, key_prefix=name) for name, one in workspaces.items())
+    )
+    dg.Definitions.validate_loadable(definitions)
+    assert execute(definitions)[0].success
+    assert [workspace.column("s.a") for workspace in workspaces.values()] == [["east"], ["west"]]
+
+
+def test_the_tests_job_and_one_check_alone(duck):
+    duck.model("s.first", "select 1 as x")
+    duck.model(
+        "s.a",
+        f"select * from {ref('s.first')}",
+        "incremental",
+        columns=[{"name": "x", "tests": ["unique", "not_null"]}],
+    )
+    duck.test("root.none", f"select * from {ref('s.a')} where false")
+    duck.run()
+    definitions = duck.definitions()
+    result = definitions.resolve_job_def("shop_tests").execute_in_process()
+    assert {one.check_name for one in result.get_asset_check_evaluations()} == {
+        "x__unique",
+        "x__not_null",
+        "root__none",
+    }
+    for name in ("x__unique", "root__none"):
+        alone = duck.materialize(selection=dg.AssetSelection.checks(dg.AssetCheckKey(dg.AssetKey(["s", "a"]), name)))
+        assert [one.check_name for one in alone.get_asset_check_evaluations()] == [name]
+    assert duck.column("s.a") == [1]
+
+
+def test_frames_path(duck, tmp_path, monkeypatch):
+    monkeypatch.setenv("FRAMES", f"file://{tmp_path}/shared")
+    duck.config["frames_path_env"] = "FRAMES"
+    duck.python("s.a", "return 1")
+    assert duck.materialize().success
+    assert [path.name for path in tmp_path.glob("shared/**/*.*")] == ["s.a.arrow"]
