@@ -9,7 +9,7 @@ BENCH ?= run
 # An empty DAGSTER_HOME keeps the history in the example's own folder, where `make dev` looks.
 RUN_EXAMPLE := DAGSTER_HOME= $(BIN)/teal-dagster run --project-path $(EXAMPLE)
 
-.PHONY: run test lint dev bench
+.PHONY: run test lint wheel dev bench
 
 run: $(VENV)/.installed-base
 	$(RUN_EXAMPLE)
@@ -23,6 +23,15 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/mypy benchmarks
 	$(BIN)/lint-imports
+
+# Away from the checkout, so that only what the wheel holds can be found.
+wheel: | $(BIN)/uv
+	$(BIN)/uv build --quiet --wheel --clear --python $(BIN)/python
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+		$(BIN)/uv venv --quiet --python $(BIN)/python "$$scratch/venv" && \
+		$(BIN)/uv pip install --quiet --python "$$scratch/venv" dist/*.whl && \
+		cd "$$scratch" && venv/bin/teal-dagster init --project-path shop && \
+		DAGSTER_HOME= venv/bin/teal-dagster run --project-path shop
 
 dev: $(VENV)/.installed-ui $(EXAMPLE_HOME)/dagster.yaml
 	DAGSTER_HOME="$(CURDIR)/$(EXAMPLE_HOME)" DAGSTER_DISABLE_TELEMETRY=1 \

@@ -114,3 +114,11 @@ def test_a_signal_stops_the_query_and_keeps_the_old_rows(ws, stop):
         read_until(process, "The run was cancelled.")
         assert process.wait(60) == 1
     assert ws.rows("s.a") == [(1,)]
+
+
+def test_a_scripts_use_and_file_wide_settings_end_with_it(duck):
+    script = "attach 'side.duckdb' as side; use side; create table t as select 1; set default_collation = 'nocase'"
+    duck.model("s.script", script, "custom")
+    duck.model("s.after", f"select 'a' = 'A' as same -- {ref('s.script')}")
+    duck.run()
+    assert duck.column("s.after") == [False]

@@ -233,3 +233,27 @@ def test_a_secret_stays_out_of_output_and_history(ws, monkeypatch, sql):
     ws.model("s.a", sql)
     assert "tok-4711" not in ws.cli("run", "--log-level", "debug", status=1) + ws.cli("compile", "s.a")
     assert not [path for path in (ws.root / ".teal").rglob("*") if path.is_file() and b"tok-4711" in path.read_bytes()]
+
+
+def test_a_script_with_an_open_quote_fails(ws):
+    ws.model("s.a", "BEGIN TRANSACTION;\ncreate table s.a as select 'it's' as x;\nCOMMIT;", "custom")
+    assert "a.sql:2: " in ws.run(status=1)
+
+
+def test_a_selection_with_a_gap_keeps_its_order(ws):
+    ws.model("s.a", "select 1 as x")
+    ws.model("s.b", f"select * from {ref('s.a')}", "view")
+    ws.model("s.c", f"select * from {ref('s.b')}")
+    ws.run()
+    ws.model("s.a", "select cast(min(i) as int) as x from generate_series(2, 900000) t(i)")
+    ws.run("--exclude", "s.b")
+    assert ws.column("s.c") == [2]
+    ws.model("s.a", BROKEN)
+    assert ws.statuses("--exclude", "s.b", status=1) == {"s.a": "failed", "s.c": "skipped"}
+
+
+def test_a_part_of_a_long_secret_is_masked_too(pg, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", token := "sk" + "".join(f"{number}x" for number in range(40)))
+    pg.model("s.a", "select cast('[1, {{ ENV('API_TOKEN') }}' as json) as x")
+    output = pg.run(status=1)
+    assert not any(token[at : at + 16] in output for at in range(len(token) - 16))

@@ -140,3 +140,49 @@ def test_users_share_the_duckdb_file(duck):
 
     assert duck.materialize(by_resource, like_dlt).success
     assert duck.column("mine") == [2, 3]
+
+
+@pytest.mark.parametrize(
+    ("values", "fits"),
+    [
+        ("pd.to_datetime([1700000000 * 10**9], utc=True)", True),
+        ("pd.to_timedelta([2000])", True),
+        ("pd.Series([0.5], dtype='float16')", True),
+        ("pd.to_timedelta([1500])", False),
+        ("pd.period_range('2024-01', periods=1, freq='M')", False),
+        ("pd.cut([1], [0, 2])", False),
+        ("[2**70]", False),
+    ],
+)
+def test_a_pandas_column_arrives_or_is_named(ws, values, fits):
+    ws.python("s.made", f"import pandas as pd\nreturn pd.DataFrame({{'odd': {values}}})")
+    ws.model("s.b", f"select * from {ref('s.made')}")
+    output = ws.run(status=int(not fits))
+    assert len(ws.rows("s.b")) == 1 if fits else "column odd" in output or "column 'odd'" in output
+
+
+def test_a_refreshed_python_consumer_gets_all_rows(ws):
+    ws.model("s.a", "select 1 as x", "incremental", is_data_framed=True)
+    ws.python("s.reader", "return ctx.input['s.a']", "s.a")
+    ws.run()
+    ws.run()
+    assert "2 rows" in ws.run("--full-refresh", "--select", "s.reader")
+
+
+def test_python_that_takes_connections_out_of_order_does_not_deadlock(workspace_on):
+    workspace = workspace_on("duckdb", "postgres")
+    workspace.connections["other"]["config"]["pool_max_conns"] = 1
+    workspace.model("s.a", "select 1 as x", connection="other")
+    workspace.run()
+    code = """
+        import time
+        with ctx.connection('other'):
+            time.sleep(1)
+            with ctx.connection('default'):
+                pass
+    """
+    workspace.python("s.nested", code)
+    workspace.python("s.pause", "import time\ntime.sleep(0.5)")
+    workspace.model("s.script", f"select * from {ref('s.a')}", "custom", raw_upstreams=["s.pause"])
+    with workspace.process("run", "--ephemeral", "--exclude", "s.a") as process:
+        assert process.wait(60) == 0

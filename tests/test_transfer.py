@@ -179,3 +179,37 @@ def test_copies_whose_names_clash_are_a_project_mistake(two):
     two.model("a.b_c", "select 1")
     two.model("t.b", f"select * from {ref('a_b.c')}, {ref('a.b_c')}", connection="other")
     assert "both named tmp_a_b_c" in two.run(status=2)
+
+
+def test_an_scd2_or_partitioned_consumer_gets_the_whole_relation(duck):
+    duck.profile["partitions"] = {"every": "month", "start": "2024-01-01"}
+    producer(duck, BATCH + ", date '2024-01-01' as day")
+    options = {"materialization": "incremental", "persist_inputs": True}
+    duck.model("t.window", f"select * from {ref('s.a')}", partition_by="day", **options)
+    duck.model("t.history", f"select * from {ref('s.a')}", strategy="scd2", primary_key_fields=["batch"], **options)
+    for task in "12":
+        duck.run("--task-name", task)
+    assert duck.column("t.window") == duck.column("t.history where valid_to is null") == [1, 2]
+
+
+def test_a_refresh_never_doubles_a_scripts_table(two):
+    producer(two)
+    script = f"create table if not exists t.b (x int); insert into {{{{ this() }}}} select * from {ref('s.a')}"
+    consumer(two, kind="custom", sql=script)
+    two.run("--task-name", "1")
+    two.run("--task-name", "2", "--full-refresh", "--select", "t.b")
+    assert "must include t.b" in two.run("--full-refresh", "--select", "s.a", status=2)
+    assert "truncate t.b" in two.run("--task-name", "3", "--full-refresh", "--select", "*", status=1)
+    assert two.column("t.b", "other") == [1]
+    two.cli("truncate", "t.b", "--yes")
+    two.run("--select", "t.b")
+    assert two.column("t.b", "other") == [3]
+
+
+def test_a_lost_producer_database_doubles_nothing(two):
+    producer(two)
+    consumer(two)
+    two.run("--task-name", "1")
+    (two.root / "store/default_db.duckdb").unlink()
+    assert "would be appended twice" in two.run("--task-name", "1", status=1)
+    assert two.column("t.b", "other") == [1]

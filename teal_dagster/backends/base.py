@@ -28,6 +28,14 @@ _RESERVED = """
 """
 
 
+class _Held(threading.local):
+    def __init__(self) -> None:
+        self.orders: list[str] = []
+
+
+_held = _Held()
+
+
 @dataclass(frozen=True)
 class Relation:
     """A table or view, by the names under which it is stored. A temporary one has no schema."""
@@ -53,6 +61,8 @@ class Backend(ABC):
     #: Where a table that is named without a schema lies.
     default_schema: ClassVar[str] = "public"
     name_quote: ClassVar[str] = '"'
+    #: Whether creating and altering tables can be rolled back.
+    transactional_ddl: ClassVar[bool] = True
     #: Whether a session holds a file against other processes.
     locks_a_file: ClassVar[bool] = False
 
@@ -108,6 +118,10 @@ class Backend(ABC):
         """A step takes its sessions in this order, which must be the same in every process."""
         return f"server {self.root} {self.name}"
 
+    def exists(self) -> bool:
+        """Return False where opening a session would create the database."""
+        return True
+
     @abstractmethod
     def connect(self, notify: Callable[[str], None], *, alone: bool) -> AbstractContextManager[Session]:
         """Open a session. Its temporary tables and settings must end with it.
@@ -119,10 +133,17 @@ class Backend(ABC):
     def session(self, notify: Callable[[str], None] = lambda _: None, *, alone: bool = False) -> Iterator[Session]:
         with self.connect(notify, alone=alone) as session:
             self._sessions.add(session)
+            _held.orders.append(self.lock_order)
             try:
                 yield session
             finally:
+                _held.orders.remove(self.lock_order)
                 self._sessions.discard(session)
+
+    @property
+    def may_wait(self) -> bool:
+        """Steps take their sessions in order. Python code may not, and then must not wait for this process's steps."""
+        return all(other < self.lock_order for other in _held.orders)
 
     @contextmanager
     def opening(self) -> Iterator[None]:

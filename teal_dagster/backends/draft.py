@@ -53,6 +53,9 @@ class Draft:
             self.drop()
         self.session.execute(f"CREATE OR REPLACE VIEW {self.sql} AS {query}")
 
+    def expect_retyping(self) -> None:
+        """Called before any table is read, when `alter` may follow with a retyped column."""
+
     def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
         """Change a table's shape and keep its rows. A retyped column is all NULL or gets a wider type."""
         session = self.session

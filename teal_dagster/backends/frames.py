@@ -40,6 +40,14 @@ def cannot_hold(column: Column, why: object) -> TealError:
     return TealError(f"The column '{column.name}' ({column.type.name}) cannot be transferred exactly: {why}")
 
 
+def cast_exactly(batch: pa.RecordBatch, column: Column, wanted: pa.DataType) -> pa.Array:
+    values = batch[column.name]
+    try:
+        return values if values.type == wanted else values.cast(wanted)
+    except pa.ArrowException as error:
+        raise cannot_hold(column, error) from None
+
+
 @dataclass
 class Frame:
     columns: list[Column]

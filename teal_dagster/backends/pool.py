@@ -12,7 +12,6 @@ from teal_dagster.backends.server import DEFAULT_POOL_SIZE
 from teal_dagster.errors import DatabaseError
 
 _POLL_SECONDS = 0.05
-_this_thread = threading.local()
 
 
 class Reusable(Protocol):
@@ -52,18 +51,13 @@ class Pool(Generic[L]):
 
     @contextmanager
     def _place(self, size: int) -> Iterator[None]:
-        """Steps take their sessions in one order. Python code may not, and then gets one too many, not a deadlock."""
-        held: list[str] = vars(_this_thread).setdefault("held", [])
-        in_order = all(other < self._backend.lock_order for other in held)
         with self._changed:
-            while in_order and not self._changed.wait_for(lambda: self._lent < size, _POLL_SECONDS):
+            while self._backend.may_wait and not self._changed.wait_for(lambda: self._lent < size, _POLL_SECONDS):
                 self._backend.raise_if_cancelled()
             self._lent += 1
-        held.append(self._backend.lock_order)
         try:
             yield
         finally:
-            held.remove(self._backend.lock_order)
             with self._changed:
                 self._lent -= 1
                 self._changed.notify()

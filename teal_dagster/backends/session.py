@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from teal_dagster.backends.base import Backend, Relation
 from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.statements import Statement
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.model import Index
@@ -98,6 +99,11 @@ class Session(ABC):
         """Like `execute`, for a statement of a user's script: it may be a query, which must run to its end."""
         return self.execute(statement)
 
+    @contextmanager
+    def scripting(self, statements: Sequence[Statement]) -> Iterator[None]:
+        """Surrounds a user's script, inside its transaction, to undo settings that would outlast the session."""
+        yield
+
     def sql(self, relation: Relation) -> str:
         return ".".join(self.quote(name) for name in (relation.schema, relation.name) if name)
 
@@ -113,6 +119,10 @@ class Session(ABC):
 
     def column_names(self, query: str) -> list[str]:
         return [column.name for column in self.describe(query)]
+
+    def fields(self, relation: Relation) -> str:
+        """List a relation's columns for a template."""
+        return ", ".join(self.backend.spell_stored(column.name) for column in self.columns(relation))
 
     def value(self, query: str) -> Any:
         return self.rows(query)[0][0]
@@ -172,6 +182,16 @@ class Session(ABC):
     def rollback(self) -> None:
         """Roll back, also after a cancel."""
         self.execute("ROLLBACK")
+
+    @contextmanager
+    def read_only(self) -> Iterator[None]:
+        """Have the database refuse every change in the block."""
+        self.execute("START TRANSACTION READ ONLY")
+        try:
+            yield
+        finally:
+            with suppress(DatabaseError):
+                self.rollback()
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -26,8 +26,8 @@ def split(script: str, dialect: str) -> list[Statement]:
     try:
         tokens = Dialect.get_or_raise(dialect).tokenize(script)
     except TokenError:
-        # The database will say what is wrong with it, or knows better.
-        return [Statement(script.rstrip().rstrip(";"), 1, tuple(script.upper().split()[:4]))]
+        # The database will say what is wrong with it, or knows better. Its first word says nothing of the rest.
+        return [Statement(script.rstrip().rstrip(";"), 1, ("",))]
     statements, current, depth = [], list[Token](), 0
     for token in tokens:
         if token.token_type is TokenType.SEMICOLON and depth <= 0:

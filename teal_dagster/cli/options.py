@@ -3,16 +3,31 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from teal_dagster.errors import ProjectError
+from teal_dagster.project.secrets import mask
+
 if TYPE_CHECKING:
+    from teal_dagster.engine.run import Run
     from teal_dagster.project.model import Project
 
 Command = Callable[..., Any]
+# Teal's names.
+LEVELS = {
+    "trace": logging.DEBUG,
+    "debug": logging.DEBUG,
+    "info": logging.INFO,
+    "warn": logging.WARNING,
+    "error": logging.ERROR,
+    "fatal": logging.CRITICAL,
+    "panic": logging.CRITICAL,
+}
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -43,6 +58,19 @@ def with_project(command: Command) -> Command:
         return command(load_project(project_path, config_file=config_file), **options)
 
     return loading
+
+
+def open_run(project: Project, task_name: str = "", input_data: str = "") -> Run:
+    """Return a run for a command that needs no Dagster."""
+    from teal_dagster.engine.run import Run
+    from teal_dagster.engine.task import Task, default_task_name, parse_input
+
+    return Run(project, Task(task_name or default_task_name(project), input=parse_input(input_data)))
+
+
+def print_error(error: Exception) -> None:
+    for problem in error.problems if isinstance(error, ProjectError) else [error]:
+        click.echo(f"{click.style('error:', fg='red', bold=True)} {mask(str(problem))}", err=True)
 
 
 def print_warnings(project: Project) -> None:

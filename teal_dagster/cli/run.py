@@ -9,29 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from teal_dagster.cli.options import notify, select_option, task_options, together, with_project
+from teal_dagster.cli.options import LEVELS, notify, open_run, select_option, task_options, together, with_project
 from teal_dagster.errors import UsageError
 
 if TYPE_CHECKING:
     from teal_dagster.project.model import Check, Model, Project
 
-# Teal's names.
-_LEVELS = {
-    "trace": logging.DEBUG,
-    "debug": logging.DEBUG,
-    "info": logging.INFO,
-    "warn": logging.WARNING,
-    "error": logging.ERROR,
-    "fatal": logging.CRITICAL,
-    "panic": logging.CRITICAL,
-}
 _launch_options = together(
     select_option,
     click.option("--exclude", multiple=True, metavar="MODELS", help="Leave these out. May be repeated."),
     task_options,
     click.option("--threads", type=click.IntRange(min=1), help="Steps at a time.  [default: cores, else at least 4]"),
     click.option("--ephemeral", is_flag=True, help="Keep no history and write no .teal/ folder."),
-    click.option("--log-level", type=click.Choice(list(_LEVELS), case_sensitive=False), default="info"),
+    click.option("--log-level", type=click.Choice(list(LEVELS), case_sensitive=False), default="info"),
     click.option("--log-output", type=click.Choice(["raw", "json"], case_sensitive=False), default="raw"),
     with_project,
 )
@@ -99,10 +89,8 @@ def _chosen(project: Project, selections: tuple[str, ...], exclusions: tuple[str
 
 def _changed(project: Project, models: list[Model], ephemeral: bool) -> list[Model]:
     from teal_dagster.engine.changes import changed_and_after
-    from teal_dagster.engine.run import Run
-    from teal_dagster.engine.task import Task
 
-    with Run(project, Task("")) as run:
+    with open_run(project) as run:
         return changed_and_after(run, models, notify, results_are_kept=not ephemeral)
 
 
@@ -128,7 +116,7 @@ def _launch(
     parse_input(request.input_data)
     # Dagster stops a run cleanly on SIGINT; a container or a scheduler sends SIGTERM.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    with open_report(request, _LEVELS[log_level], as_json=log_output == "json") as report:
+    with open_report(request, LEVELS[log_level], as_json=log_output == "json") as report:
         for warning in project.warnings:
             report.logged(logging.WARNING, str(warning))
         succeeded = True

@@ -7,7 +7,7 @@ from typing import Any
 import dagster as dg
 
 from teal_dagster.dagster_ext.io_managers import SOURCE
-from teal_dagster.dagster_ext.names import CORES_TAG, PYTHON_TAG
+from teal_dagster.dagster_ext.names import CORES_TAG, MODEL_TAG, PYTHON_TAG
 from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.dagster_ext.steps import check_events, model_events
 from teal_dagster.engine.outcomes import Order
@@ -40,7 +40,11 @@ class AssetFactory:
             return model_events(order, context, self.check_key)
 
         spec = self.specs.spec(model)
-        gate = {f"check_{position}": check for position, check in enumerate(self.project.gates[model.name])}
+        gate = {
+            f"check_{position}": check
+            for position, check in enumerate(self.project.checks_on[model.name])
+            if check.blocking
+        }
         inputs = _inputs(dep.asset_key for dep in spec.deps)
         manager = self.names.io_manager(model.connection)
         outs = {_RESULT: dg.Out(io_manager_key=manager, is_required=not gate)}
@@ -104,7 +108,10 @@ class AssetFactory:
     ) -> dg.OpDefinition:
         project = self.project
         travelling = {self.key(name): project.models[name] for node in nodes for name in handovers(project, node)}
-        python = {PYTHON_TAG: "true"} if isinstance(nodes[0], Model) and nodes[0].kind == "raw" else {}
+        tags = {CORES_TAG: str(project.config.cores)}
+        if isinstance(model := nodes[0], Model):
+            tags[MODEL_TAG] = f"{self.names.run_resource} {model.name}"
+            tags |= {PYTHON_TAG: "true"} if model.kind == "raw" else {}
         # Built without the decorators, which derive names that can clash and take several times as long.
         return dg.OpDefinition(
             compute,
@@ -112,7 +119,7 @@ class AssetFactory:
             ins={input_name: self._in(travelling.get(key)) for input_name, key in inputs.items()},
             outs=outs,
             required_resource_keys={self.names.run_resource},
-            tags={CORES_TAG: str(project.config.cores), **python},
+            tags=tags,
             retry_policy=retry_policy,
         )
 

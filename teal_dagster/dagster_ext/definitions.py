@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import dagster as dg
 
@@ -16,6 +17,7 @@ from teal_dagster.dagster_ext.names import Names
 from teal_dagster.dagster_ext.resources import duckdb_resource, run_resource
 from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.dagster_ext.translator import TealTranslator
+from teal_dagster.engine.plan import plan_of
 from teal_dagster.engine.raw import Executor
 from teal_dagster.errors import UsageError, did_you_mean
 from teal_dagster.project.loader import load_project
@@ -59,11 +61,16 @@ def teal_definitions(
         schedules=[automation.schedule(specs, entry) for entry in project.schedules],
         sensors=[automation.sensor(specs, entry) for entry in project.sensors],
     )
-    return dg.Definitions.merge(definitions_for(specs, project.models.values(), project.checks, executors), more)
+    plan = {"teal/plan": plan_of(project).text()}
+    return dg.Definitions.merge(definitions_for(specs, project.models.values(), project.checks, executors, plan), more)
 
 
 def definitions_for(
-    specs: Specs, models: Collection[Model], checks: Collection[Check], executors: Mapping[str, Executor] | None = None
+    specs: Specs,
+    models: Collection[Model],
+    checks: Collection[Check],
+    executors: Mapping[str, Executor] | None = None,
+    metadata: Mapping[str, Any] | None = None,
 ) -> dg.Definitions:
     """Define just these models and checks, and the main job over them."""
     names, project, factory = specs.names, specs.project, AssetFactory(specs)
@@ -86,7 +93,11 @@ def definitions_for(
     return dg.Definitions(
         assets=[*assets, *stored],
         asset_checks=[factory.asset_check(check) for check in checks if not check.blocking],
-        jobs=[dg.define_asset_job(names.job, selection, description=f"Builds and tests {project.name}.")],
+        jobs=[
+            dg.define_asset_job(
+                names.job, selection, description=f"Builds and tests {project.name}.", metadata=metadata
+            )
+        ],
         resources=resources,
         executor=teal_executor,
     )

@@ -11,6 +11,7 @@ import queue
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
@@ -35,9 +36,10 @@ from dagster._core.execution.plan.step import ExecutionStep
 from dagster._core.execution.retries import RetryMode, get_retries_config
 from dagster._core.execution.tags import get_tag_concurrency_limits_config
 
-from teal_dagster.dagster_ext.names import CORES_TAG, PYTHON_TAG
+from teal_dagster.dagster_ext.names import CORES_TAG, MODEL_TAG, PYTHON_TAG
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.run import Run
+from teal_dagster.project.selection import across_gaps
 
 MIN_DEFAULT_THREADS = 4
 _POLL_SECONDS = 0.1
@@ -103,10 +105,25 @@ class ThreadExecutor(dg.Executor):
                 tag_concurrency_limits=self.config.get("tag_concurrency_limits"),
                 instance_concurrency_context=pools,
             )
+            _bridge_gaps(active, job_context, execution_plan)
             stack.enter_context(active)
             if self.config["capture_logs"]:
                 yield from _capture_logs(job_context, execution_plan, stack)
             yield from stack.enter_context(closing(_Workers(job_context, active))).events()
+
+
+def _bridge_gaps(active: ActiveExecution, context: PlanExecutionContext, plan: ExecutionPlan) -> None:
+    """Dagster forgets that c comes after a when b, between them, is left out. But b may be a view of a."""
+    steps: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for step in plan.get_steps_to_execute_in_topo_order():
+        resource, _, model = (step.tags or {}).get(MODEL_TAG, "").partition(" ")
+        steps[resource] |= {model: step.key} if model else {}
+    for resource, keys in steps.items():
+        run = context.scoped_resources_builder.resource_instance_dict.get(resource)
+        for model, ancestors in across_gaps(run.project, keys).items() if isinstance(run, Run) else ():
+            if keys[model] in active._executable:
+                active._executable.remove(keys[model])
+            active._pending[keys[model]] = active._pending.get(keys[model], set()) | {keys[name] for name in ancestors}
 
 
 def _capture_logs(context: PlanExecutionContext, plan: ExecutionPlan, stack: ExitStack) -> Iterator[dg.DagsterEvent]:

@@ -21,7 +21,10 @@ def reporting(work: Callable[[], T]) -> T:
         failure: BaseException = dg.DagsterExecutionInterruptedError()
     except TealError as error:
         failure = dg.Failure(mask(str(error)), allow_retries=error.retryable)
-        if isinstance(error, PythonAssetError) and isinstance(error.original, dg.Failure | dg.RetryRequested):
-            failure = error.original
+        original = error.original if isinstance(error, PythonAssetError) else None
+        if isinstance(original, dg.RetryRequested):
+            failure = dg.RetryRequested(original.max_retries, original.seconds_to_wait)
+        elif isinstance(original, dg.Failure):
+            failure = dg.Failure(str(error), allow_retries=original.allow_retries)
     # Raised out here to have no context: Dagster stores the chain, whose links are not masked.
     raise failure

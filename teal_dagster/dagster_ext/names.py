@@ -14,6 +14,8 @@ from teal_dagster.project.triggers import Trigger
 
 #: On each of our steps: `cores` from config.yaml, or 0.
 CORES_TAG = "teal/cores"
+#: On a model's step: the key of its run resource, a space, and the model's name.
+MODEL_TAG = "teal/model"
 PYTHON_TAG = "teal/python"
 TASK_NAME_TAG = "teal/task_name"
 _RESERVED = "context conf config meta arg_dict dict input_arg_dict output_arg_dict int str float bool input output type"
@@ -25,7 +27,8 @@ def plain(text: str) -> str:
     return _NOT_IN_NAMES.sub("_", text)
 
 
-def _allowed(name: str) -> str:
+def job_name(*parts: str) -> str:
+    name = "_".join(map(plain, parts))
     return f"{name}_" if keyword.iskeyword(name) or name in _RESERVED.split() else name
 
 
@@ -44,14 +47,14 @@ class Names:
 
     @cached_property
     def job(self) -> str:
-        return _allowed("_".join(map(plain, [*self.prefix, self.project.name])))
+        return job_name(*self.prefix, self.project.name)
 
     @property
     def tests_job(self) -> str:
         return f"{self.job}_tests"
 
     def trigger(self, entry: Trigger) -> str:
-        return _allowed("_".join(map(plain, [*self.prefix, entry.name])))
+        return job_name(*self.prefix, entry.name)
 
     def trigger_job(self, entry: Trigger) -> str:
         return f"{self.job}_on_{plain(entry.name)}"

@@ -14,7 +14,7 @@ from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Column
 from teal_dagster.engine import ledger, records
 from teal_dagster.engine.checks import Examiner
-from teal_dagster.engine.evolution import Batch, discard_advice
+from teal_dagster.engine.evolution import Batch, discard_advice, may_retype
 from teal_dagster.engine.facts import add_facts
 from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.fields import named_column
@@ -47,15 +47,17 @@ def build(run: Run, order: Order, notify: Notify) -> Built:
             records.prepare(run, session)
             session.create_schema(relation.schema or "")
             with session.turn(relation):
-                built = _Build(run, order, inputs, gate, sessions).write()
+                built = _Build(run, order, inputs, gate, sessions, notify).write()
     for source in inputs.sources.values():
         source.acknowledge(model, notify)
     return built
 
 
 class _Build:
-    def __init__(self, run: Run, order: Order, inputs: Inputs, gate: Examiner, sessions: Mapping[str, Session]) -> None:
-        self.started = time.perf_counter()
+    def __init__(
+        self, run: Run, order: Order, inputs: Inputs, gate: Examiner, sessions: Mapping[str, Session], notify: Notify
+    ) -> None:
+        self.started, self.notify = time.perf_counter(), notify
         self.run, self.project, self.order, self.model = run, run.project, order, order.model
         self.inputs, self.gate, self.sessions = inputs, gate, sessions
         self.session = sessions[self.model.connection]
@@ -65,6 +67,8 @@ class _Build:
         self.draft = self.session.draft_class(self.session, self.relation, self._project_view)
         self.indexes = Indexes(self.draft, self.model, self.before.get("indexes", {}))
         self.refresh = self.model.refreshable and self.model.name in run.task.full_refresh
+        #: By the command `truncate` or `drop`.
+        self.emptied = bool(self.before.get("emptied"))
         self.ledger: Ledger | None = None
         self.side_tables: list[Relation] = []
 
@@ -76,14 +80,13 @@ class _Build:
     def write(self) -> Built:
         model, kind = self.model, self.model.kind
         self._protect_history()
-        adds_to_history = kind == "incremental" and model.profile.strategy != "scd2" and not model.profile.partition_by
         script = render(
             self.project,
             model,
             self.run.task,
             references=self.inputs.references,
-            is_incremental=lambda: adds_to_history and self.has_history,
-            model_fields=self._stored_fields,
+            is_incremental=lambda: model.adds_to_history and self.has_history,
+            model_fields=lambda: self.session.fields(self.relation) if self.draft.stored else "",
         )
         built = Built(mask(script.sql.strip()))
         # The first try committed, and failed only afterwards.
@@ -92,7 +95,11 @@ class _Build:
         self.gate.fetch(self.sessions)
         if done or (kind in ("table", "view") and self._nothing_waits(copies)):
             built.rows_written = 0
-            self._admit()
+            self.order.verdicts = self.gate.admit(self.relation)
+            if self.record and self.record.code_version != model.code_version:
+                self.notify(
+                    f"No new rows wait for {model.name}, so its edit takes effect with the next, or --full-refresh."
+                )
         elif kind == "custom":
             built.rows_written = self._run_script(script)
         else:
@@ -107,9 +114,10 @@ class _Build:
 
     def _claim(self, producer: str) -> Claim:
         receipt = self.before.get("received", {}).get(producer)
-        # A script that never names this() has no table of its own to miss.
-        missing = not self.draft.stored and (self.model.kind != "custom" or "this" in self.model.template.names)
-        return Claim(self.model, receipt and Receipt(**receipt), missing or self.refresh)
+        # Any other script has no table of its own to miss.
+        missing = not self.draft.stored and (self.model.kind != "custom" or self.model.scripts_own_table)
+        starts_over = self.emptied or (self.refresh and not self.model.scripts_own_table)
+        return Claim(self.model, receipt and Receipt(**receipt), missing or starts_over)
 
     def _nothing_waits(self, copies: Mapping[str, Relation]) -> bool:
         batched = [self.inputs.sources[name] for name in copies if self.inputs.how[name] is Handover.NEW_ROWS]
@@ -122,10 +130,15 @@ class _Build:
             self.order.has_outside_takers
             or any(handovers(self.project, reader).get(model.name) is Handover.RESULT for reader in readers)
         )
+        if self.order.gate and commits_midway(script):
+            raise TealError(
+                "The script commits midway, so a blocking test could not hold its rows back. Drop one of them."
+            )
         result = self.session.draft_class(self.session, result_table(model)) if taken else None
         try:
             with self.session.transaction():
-                rows, kept_result = run_script(self.session, script, result)
+                with self.session.scripting(script.statements()):
+                    rows, kept_result = run_script(self.session, script, result)
                 self.side_tables += [result_table(model)] if kept_result else []
                 self._admit()
                 if together := bool(kept_result or self._receipts() or model.profile.retries):
@@ -155,6 +168,8 @@ class _Build:
         strategy = strategy_for(self.draft, model, self.indexes, self.run.task.window)
         if model.kind == "incremental" and self.has_history:
             batch = Batch.of(session, query)
+            if may_retype(self.session, self._columns(), batch):
+                self.draft.expect_retyping()
             if counted:
                 batch.staged()
             rows = strategy.next(batch)
@@ -162,7 +177,7 @@ class _Build:
                 self.ledger = ledger.add_batch(session, model, consumers, book or Ledger(), self._as_stored(batch))
         else:
             rows = strategy.first(query)
-            if counted and book and self.draft.stored == "table" and not self.refresh:
+            if counted and book and self.draft.stored == "table" and not (self.refresh or self.emptied):
                 self.ledger = ledger.add_batch(session, model, consumers, book, f"SELECT * FROM {self.draft.sql}")
             elif counted:
                 rebuilt = bool(book or (self.refresh and self.draft.stored))
@@ -212,10 +227,6 @@ class _Build:
 
     def _columns(self) -> list[Column]:
         return self.session.columns(self.draft.relation)
-
-    def _stored_fields(self) -> str:
-        columns = self._columns() if self.draft.stored else []
-        return ", ".join(self.session.backend.spell_stored(column.name) for column in columns)
 
     def _project_view(self, relation: Relation) -> str | None:
         for model in self.project.models.values():

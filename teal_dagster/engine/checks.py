@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session, subquery
@@ -57,22 +59,34 @@ class Examiner:
     def examine(self) -> dict[Check, Verdict]:
         if not self.checks:
             return {}
-        session, project = self.sessions[self.checks[0].connection], self.run.project
-        rules = ColumnRules(session, project.models[self.checks[0].model], self._locate)
-        suspects = rules.suspects(check for check in self.checks if check.rule)
-        references = {name: session.backend.spell_relation(relation) for name, relation in self.located.items()}
-        verdicts = {}
-        for check in self.checks:
-            try:
-                if check.rule:
-                    verdicts[check] = judge(session, rules.failing_rows(check)) if check in suspects else Verdict(0)
-                else:
-                    script = render(project, check, self.run.task, references=references)
-                    with script.locating(query := script.query()):
-                        verdicts[check] = judge(session, query.text)
-            except DatabaseError as error:
-                raise mistake(check.place, f"The test {check.name} cannot run: {error}") from None
+        suspects = self._rules.suspects(check for check in self.checks if check.rule)
+        verdicts = dict.fromkeys(self.checks, Verdict(0))
+        for check in (check for check in self.checks if not check.rule or check in suspects):
+            with self.query_of(check) as query:
+                verdicts[check] = judge(self._session, query)
         return verdicts
+
+    @contextmanager
+    def query_of(self, check: Check) -> Iterator[str]:
+        """Give the query for a check's failing rows, and an error in the block the check's place."""
+        try:
+            if check.rule:
+                yield self._rules.failing_rows(check)
+            else:
+                references = {name: self._session.backend.spell_relation(one) for name, one in self.located.items()}
+                script = render(self.run.project, check, self.run.task, references=references)
+                with script.locating(query := script.query()):
+                    yield query.text
+        except DatabaseError as error:
+            raise mistake(check.place, f"The test {check.name} cannot run: {error}") from None
+
+    @property
+    def _session(self) -> Session:
+        return self.sessions[self.checks[0].connection]
+
+    @cached_property
+    def _rules(self) -> ColumnRules:
+        return ColumnRules(self._session, self.run.project.models[self.checks[0].model], self._locate)
 
     def admit(self, unpublished: Relation | None) -> dict[Check, Verdict]:
         """Test the model's rows as they would be published, and raise Blocked if they must not be."""

@@ -50,6 +50,11 @@ class Fit:
     blank: list[Column] = field(default_factory=list)
 
 
+def may_retype(session: Session, stored_columns: Sequence[Column], batch: Batch) -> bool:
+    stored = {session.column_key(column.name): column.type for column in stored_columns}
+    return not all(stored.get(session.column_key(new.name), new.type).holds(new.type) for new in batch.columns)
+
+
 def fit(draft: Draft, model: Model, batch: Batch, stored_columns: Sequence[Column]) -> Fit:
     session = draft.session
     incoming = {session.column_key(column.name): column for column in batch.columns}

@@ -46,7 +46,7 @@ class Indexes:
         for index, place in self.wanted.items():
             if index.name in existing:
                 continue
-            key = "primary_key_fields" if place == self.model.profile.at("primary_key_fields") else "indexes"
+            key = self.model.key_of(index)
             fields = tuple(index_field(self.draft.session, field, columns, key, place) for field in index.fields)
             try:
                 self.draft.create_index(replace(index, fields=fields))

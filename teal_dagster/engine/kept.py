@@ -33,12 +33,24 @@ def as_reader(value: object) -> pa.RecordBatchReader | None:
             # A named index, as after groupby, is data; an unnamed one is only the rows' numbers.
             hidden = [name for name in value.index.names if name is not None and name not in value.columns]
             flat = value.reset_index(hidden) if hidden else value
-            return pa.Table.from_pandas(flat, preserve_index=False).replace_schema_metadata().to_reader()
+            return pa.table([_column(name, values) for name, values in flat.items()], list(map(str, flat))).to_reader()
         if hasattr(value, "__arrow_c_stream__") and not (pandas and isinstance(value, pandas.Series)):
             return value if isinstance(value, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(value)
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise TealError(f"The frame cannot be stored: {'; '.join(map(str, error.args))}") from None
     return None
+
+
+def _column(name: object, values: Any) -> pa.Array:
+    try:
+        array = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        raise TealError(f"The frame's column {name} cannot be stored: {error}") from None
+    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    # A period or an interval would arrive as the numbers that pandas keeps it in.
+    if getattr(kind, "extension_name", "").startswith("pandas."):
+        raise TealError(f"The frame's column {name} is {values.dtype}, which no database has. Convert it.")
+    return array
 
 
 def as_data_frame(table: pa.Table) -> Any:
@@ -92,6 +104,12 @@ class KeptResults:
             with suppress(FileNotFoundError):
                 self.files.rm_file(new)
         return None if reader is None else rows
+
+    def forget(self, model: Model) -> bool:
+        """Return whether there was a result."""
+        if found := bool(self.files.exists(self.path(model))):
+            self.files.rm_file(self.path(model))
+        return found
 
     @contextmanager
     def open(self, model: Model) -> Iterator[Kept | None]:

@@ -53,15 +53,24 @@ class Ledger:
     def start_for(self, consumer: Model, receipt: Receipt | None, producer: Model) -> int:
         """Return the batch after which the consumer's rows begin. The consumer has rows of its own to keep."""
         known = self.delivered.get(consumer.name, self.batch)
-        remedy = f"Run `--full-refresh --select {consumer.name}` to take all its rows again."
+        way = (
+            f"teal-dagster truncate {consumer.name}"
+            if consumer.scripts_own_table
+            else f"--full-refresh --select {consumer.name}"
+        )
+        remedy = f"To take all its rows again, run `{way}`."
         if receipt and receipt.epoch == self.epoch:
             if not known <= receipt.batch <= self.batch:
                 raise TealError(
                     f"The batches of {producer.name} no longer follow on from the last one received. {remedy}"
                 )
             return receipt.batch
-        if self.rebuilt and consumer.appends and (receipt or known == EVERYTHING):
-            raise TealError(f"{producer.name} was rebuilt from nothing, so its rows would be appended twice. {remedy}")
+        started_over = (self.rebuilt and (receipt or known == EVERYTHING)) or (receipt and known == EVERYTHING)
+        if started_over and (consumer.appends or consumer.kind == "custom"):
+            raise TealError(
+                f"{producer.name} was rebuilt from nothing, so its rows would be appended twice. {remedy} "
+                "If its database is new on every run, make it a table."
+            )
         return known
 
 

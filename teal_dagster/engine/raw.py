@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from teal_dagster.backends.base import Relation
 from teal_dagster.engine.checks import Examiner
 from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.folder import working_in
@@ -21,8 +22,8 @@ from teal_dagster.engine.outcomes import Built, Order
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.sources import Claim, Source, load_arrow
 from teal_dagster.errors import PythonAssetError, TealError, did_you_mean
-from teal_dagster.project.files import MODELS
-from teal_dagster.project.handover import handovers
+from teal_dagster.project.files import MODELS, STATE_FOLDER, state_folder
+from teal_dagster.project.handover import Handover, handovers
 from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import ModelProfile
 from teal_dagster.project.secrets import mask
@@ -52,7 +53,7 @@ class TaskContext:
         self.task_uuid, self.instance_uuid = run.task.uuid, run.task.instance_uuid
         self.log = log
         self.input: Mapping[str, Any] = _Input(run, model, sources, log) if sources else {"start": run.task.input}
-        self._run, self._sources = run, sources
+        self._run, self._model = run, model
 
     @contextmanager
     def connection(self, name: str) -> Iterator[Any]:
@@ -61,9 +62,7 @@ class TaskContext:
         if name not in known:
             raise TealError(f"No connection is named '{name}'.{did_you_mean(name, known)}")
         # Inputs may be read inside the block, and files must be locked in order.
-        stored = (source.producer for source in self._sources.values() if source.producer.kind != "raw")
-        files = [model.connection for model in stored if self._run.backend(model.connection).locks_a_file]
-        with self._run.sessions([name, *files], self.log.warning) as sessions:
+        with self._run.sessions([name, *_input_files(self._run, self._model)], self.log.warning) as sessions:
             with sessions[name].driver_connection() as connection:
                 yield connection
 
@@ -71,6 +70,7 @@ class TaskContext:
 class _Input(Mapping[str, Any]):
     def __init__(self, run: Run, model: Model, sources: Mapping[str, Source], log: logging.Logger) -> None:
         self._model, self._sources, self._log = model, sources, log
+        self._claim = Claim(model, needs_everything=model.refreshable and model.name in run.task.full_refresh)
         self._how = handovers(run.project, model)
         self._loaded: dict[str, Any] = {}
 
@@ -82,7 +82,7 @@ class _Input(Mapping[str, Any]):
         if name not in self._sources:
             raise KeyError(f"{name} is not among the raw_upstreams of {self._model.name}: {', '.join(self)}")
         if name not in self._loaded:
-            value = self._sources[name].to_python(self._log.warning, self._how[name], Claim(self._model))
+            value = self._sources[name].to_python(self._log.warning, self._how[name], self._claim)
             self._loaded[name] = as_data_frame(value) if isinstance(value, pa.Table) else value
         return self._loaded[name]
 
@@ -112,9 +112,12 @@ def run_python(run: Run, order: Order, log: logging.Logger, executor: Executor |
                 )
 
     started = time.perf_counter()
+    log.addFilter(_masking)
     fields: dict[str, Any] = {"name": model.table, "stage": model.stage, "connection": model.connection}
     profile = RawProfile.model_construct(**dict(model.profile) | fields)
-    with blaming(model.file), working_in(run.project.root):
+    with blaming(model.file), working_in(run.project.root), _turn(run, model, log):
+        if run.kept.folder.startswith(str(run.project.root / STATE_FOLDER)):
+            state_folder(run.project.root)
         with _own_traceback():
             execute = executor or _load(run.project.root, model)
             built.rows_written = built.row_count = run.kept.keep(
@@ -124,6 +127,28 @@ def run_python(run: Run, order: Order, log: logging.Logger, executor: Executor |
             source.acknowledge(model, log.warning)
     built.seconds = time.perf_counter() - started
     return built
+
+
+def _input_files(run: Run, model: Model) -> list[str]:
+    stored = (run.project.models[name] for name in model.reads)
+    return [one.connection for one in stored if one.kind != "raw" and run.backend(one.connection).locks_a_file]
+
+
+@contextmanager
+def _turn(run: Run, model: Model, log: logging.Logger) -> Iterator[None]:
+    """Keep two runs from handing the function the same new rows. A file's lock does that by itself."""
+    batched = (name for name, how in handovers(run.project, model).items() if how is Handover.NEW_ROWS)
+    servers = sorted({run.project.models[name].connection for name in batched} - set(_input_files(run, model)))
+    with contextlib.ExitStack() as stack:
+        if servers:
+            sessions = stack.enter_context(run.sessions([servers[0], *_input_files(run, model)], log.warning))
+            stack.enter_context(sessions[servers[0]].turn(Relation(model.stage, model.table)))
+        yield
+
+
+def _masking(record: logging.LogRecord) -> bool:
+    record.msg, record.args = mask(record.getMessage()), None
+    return True
 
 
 @contextmanager

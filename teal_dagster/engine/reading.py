@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 import sqlglot
 from sqlglot import exp
@@ -19,7 +20,7 @@ from teal_dagster.engine.run import backend_class
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import ProjectError
 from teal_dagster.project.handover import copy_name, handovers
-from teal_dagster.project.model import Model, Project
+from teal_dagster.project.model import Check, Model, Project
 from teal_dagster.project.partitions import Window
 from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
 from teal_dagster.project.secrets import mask
@@ -55,7 +56,16 @@ def parse(sql: str, dialect: str) -> list[exp.Expr]:
     return []
 
 
-def externals(project: Project, model: Model) -> list[External]:
+def externals(project: Project, model: Model | Check) -> list[External]:
+    if model not in _found:
+        _found[model] = _externals(project, model)
+    return _found[model]
+
+
+_found: WeakKeyDictionary[Model | Check, list[External]] = WeakKeyDictionary()
+
+
+def _externals(project: Project, model: Model | Check) -> list[External]:
     backend = backend_class(project, model.connection)
     ours = {f"{backend.default_schema}.{copy_name(project.models[name])}".lower() for name in handovers(project, model)}
     trees = []

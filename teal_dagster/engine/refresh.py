@@ -18,7 +18,9 @@ def check_refresh(project: Project, model: Model, refreshed: Collection[str]) ->
         raise UsageError(
             f"{model.name} cannot be fully refreshed: {fixed[0]} takes its rows and has 'full_refresh: false'."
         )
-    if left_out := [one.name for one in consumers if one.kind == "incremental" and one.name not in refreshed]:
+    if left_out := [
+        one.name for one in consumers if one.kind in ("incremental", "custom") and one.name not in refreshed
+    ]:
         raise UsageError(
             f"A full refresh of {model.name} must include {', '.join(left_out)}, which would get its rows a second "
             f"time. Add `--select {','.join(left_out)}`."

@@ -15,7 +15,7 @@ from teal_dagster.backends.base import Backend, Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.task import Task
-from teal_dagster.errors import Cancelled
+from teal_dagster.errors import Cancelled, TealError
 from teal_dagster.project.files import home_folder
 from teal_dagster.project.model import Model, Project
 from teal_dagster.project.secrets import remember_if_secret
@@ -67,7 +67,9 @@ class Run:
         base = self.frames_path or self.project.config.setting("frames_path")
         if "://" not in base:
             base = str(
-                self.project.root / Path(base).expanduser() if base else home_folder(self.project.root) / "frames"
+                self.project.root / Path(base).expanduser()
+                if base
+                else home_folder(self.project.root, create=False) / "frames"
             )
         return KeptResults(f"{base}/{folder}")
 
@@ -82,11 +84,15 @@ class Run:
 
     @contextmanager
     def sessions(
-        self, names: Iterable[str], notify: Notify, *, alone_on: str | None = None
+        self, names: Iterable[str], notify: Notify, *, alone_on: str | None = None, create: bool = True
     ) -> Iterator[dict[str, Session]]:
         """Take all the sessions that a step needs, in the one order that cannot deadlock."""
         with working_in(self.project.root), ExitStack() as stack:
             backends = sorted(map(self.backend, set(names)), key=lambda backend: backend.lock_order)
+            if missing := [backend.name for backend in backends if not (create or backend.exists())]:
+                raise TealError(
+                    f"The database of the connection '{missing[0]}' does not exist yet. Run the project first."
+                )
             yield {one.name: stack.enter_context(one.session(notify, alone=one.name == alone_on)) for one in backends}
 
     @contextmanager

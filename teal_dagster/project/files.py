@@ -55,10 +55,17 @@ def state_folder(root: Path) -> Path:
     return folder
 
 
-def home_folder(root: Path) -> Path:
+def home_folder(root: Path, *, create: bool = True) -> Path:
     """Return the folder of Dagster's instance."""
     if home := os.environ.get("DAGSTER_HOME"):
         if not Path(home).expanduser().is_dir():
             raise UsageError(f"DAGSTER_HOME is set to {home}, which is not a folder.")
         return Path(home).expanduser().resolve()
-    return state_folder(root)
+    return state_folder(root) if create else root / STATE_FOLDER
+
+
+def project_root(path: str | os.PathLike[str]) -> Path:
+    root = Path(path).resolve()
+    if not (root / PROFILE).is_file():
+        raise UsageError(f"{root} is not a Teal project: it has no {PROFILE}. `teal-dagster init` starts one.")
+    return root

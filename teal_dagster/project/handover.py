@@ -26,7 +26,9 @@ def handover(project: Project, consumer: Model | Check, producer: Model) -> Hand
         producer.kind == "custom" and producer.profile.is_data_framed and (framed or elsewhere)
     ):
         return Handover.RESULT
-    if framed and producer.appends:
+    # These take their query as the whole state, of all time or of a window.
+    needs_all = isinstance(consumer, Model) and consumer.kind == "incremental" and not consumer.adds_to_history
+    if framed and producer.appends and not needs_all:
         return Handover.NEW_ROWS
     return Handover.RELATION if framed or elsewhere else Handover.NONE
 

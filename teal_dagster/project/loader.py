@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from teal_dagster.errors import Place, ProjectError, UsageError
+from teal_dagster.errors import Place, ProjectError
 from teal_dagster.project import combinations, rules
 from teal_dagster.project.assets import AssetReader
 from teal_dagster.project.checks import Placer, with_gate_upstreams
 from teal_dagster.project.connections import ConfigFile, read_connections
-from teal_dagster.project.files import MODELS, PROFILE, read_text
+from teal_dagster.project.files import MODELS, PROFILE, project_root, read_text
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.graph import in_order
 from teal_dagster.project.model import Model, Project
@@ -31,9 +31,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     Raises:
         TealError: With every mistake in the project, each with its file and line.
     """
-    root = Path(path).resolve()
-    if not (root / PROFILE).is_file():
-        raise UsageError(f"{root} is not a Teal project: it has no {PROFILE}.")
+    root = project_root(path)
     findings = Findings()
     config, _ = _read_file(root, config_file, ConfigFile, findings)
     connections = read_connections(config, root, findings) if config else {}

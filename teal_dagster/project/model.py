@@ -51,6 +51,20 @@ class Model:
         return self.kind == "incremental" and self.profile.strategy == "append" and not self.profile.partition_by
 
     @property
+    def adds_to_history(self) -> bool:
+        """Whether IsIncremental() is true once it has rows."""
+        return self.kind == "incremental" and self.profile.strategy != "scd2" and not self.profile.partition_by
+
+    @property
+    def scripts_own_table(self) -> bool:
+        """Whether it is a script that keeps a table under its own name, which a full refresh does not empty."""
+        return self.kind == "custom" and "this" in self.template.names
+
+    def key_of(self, index: Index) -> str:
+        """Name the key of the profile that asks for an index."""
+        return "primary_key_fields" if index.name.endswith("_pkey") else "indexes"
+
+    @property
     def refreshable(self) -> bool:
         """Whether a full refresh may discard its rows."""
         return self.profile.full_refresh and self.profile.strategy != "scd2"
@@ -137,6 +151,11 @@ class Project:
             raise UsageError(f"No model or test is named '{name}'.{did_you_mean(name, named)}")
         return named[name]
 
+    def model(self, name: str) -> Model:
+        if name not in self.models:
+            raise UsageError(f"No model is named '{name}'.{did_you_mean(name, self.models)}")
+        return self.models[name]
+
     def same_database(self, first: str, second: str) -> bool:
         return self.connections[first].address == self.connections[second].address
 
@@ -149,10 +168,8 @@ class Project:
         return found
 
     @cached_property
-    def gates(self) -> Mapping[str, list[Check]]:
-        """Each model's blocking checks."""
+    def checks_on(self) -> Mapping[str, list[Check]]:
         found: dict[str, list[Check]] = {name: [] for name in self.models}
         for check in self.checks:
-            if check.blocking:
-                found[check.model].append(check)
+            found[check.model].append(check)
         return found

@@ -11,6 +11,7 @@ _SECRET_NAME = re.compile(
 )
 # Shorter secrets are masked only as whole words, or they would blot out parts of every message.
 _SHORT = 6
+_PIECE = 16
 _known: set[str] = set()
 
 
@@ -26,7 +27,23 @@ def remember_if_secret(name: str, value: str) -> None:
 
 
 def mask(text: str) -> str:
-    return _pattern(frozenset(_known)).sub(MASK, text) if _known else text
+    if not _known:
+        return text
+    secrets = frozenset(_known)
+    text, pieces = _pattern(secrets).sub(MASK, text), _pieces(secrets)
+    # A database's message may show only a part of a long value.
+    starts = [at for at in range(len(text)) if text[at : at + _PIECE] in pieces] if pieces else []
+    hidden = {at + step for at in starts for step in range(_PIECE)}
+    return (
+        "".join(char if at not in hidden else MASK * (at - 1 not in hidden) for at, char in enumerate(text))
+        if hidden
+        else text
+    )
+
+
+@lru_cache(maxsize=1)
+def _pieces(secrets: frozenset[str]) -> set[str]:
+    return {secret[at : at + _PIECE] for secret in secrets for at in range(len(secret) - _PIECE + 1)}
 
 
 @lru_cache(maxsize=1)

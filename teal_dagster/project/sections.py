@@ -68,7 +68,7 @@ class Section(BaseModel):
         places = {"": block.place, **block.places}
         for key, value in block.items():
             if key not in known and isinstance(info.context, Findings):
-                _report_unknown(key, known, block.places[key], info.context)
+                _report_unknown(key, value, known, block.places[key], info.context)
             if isinstance(value, Items):
                 pairs = zip(value, value.places, strict=True)
                 places |= {f"{key}[{item}]": place for item, place in pairs if isinstance(item, str)}
@@ -101,9 +101,12 @@ class Section(BaseModel):
                 del holder[key], holder.places[key]
 
 
-def _report_unknown(key: str, known: list[str], place: Place, findings: Findings) -> None:
-    if match := nearest(key, known, _NEAR_MISS):
+def _report_unknown(key: str, value: Any, known: list[str], place: Place, findings: Findings) -> None:
+    if ":" not in key and (match := nearest(key, known, _NEAR_MISS)):
         findings.error(place, f"Unknown key '{key}'. Did you mean '{match}'?")
+    elif value is None:
+        # Not named, as it may be the rest of a password with a comma in it.
+        findings.warn(place, "An unknown key with no value is ignored. Put a space after ':', and quote text with ','.")
     else:
         findings.warn(place, f"Unknown key '{key}' is ignored.")
 

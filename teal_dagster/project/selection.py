@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from teal_dagster.errors import UsageError, did_you_mean
 from teal_dagster.project.graph import reach
@@ -19,6 +19,15 @@ def select(project: Project, selections: Iterable[str]) -> set[str]:
         for term in [selection] if whole else re.findall(r"[^,\s]+", selection) or [selection]:
             chosen |= _select_term(project, term)
     return chosen
+
+
+def across_gaps(project: Project, chosen: Collection[str]) -> dict[str, set[str]]:
+    """For the chosen models, the chosen ancestors that they reach only through models that are left out."""
+    behind: dict[str, set[str]] = {}
+    for name, model in project.models.items():
+        behind[name] = {one for upstream in model.upstreams if upstream not in chosen for one in behind[upstream]}
+        behind[name] |= set() if name in chosen else {upstream for upstream in model.upstreams if upstream in chosen}
+    return {name: behind[name] for name in chosen if behind[name]}
 
 
 def _select_term(project: Project, term: str) -> set[str]:

@@ -94,7 +94,9 @@ class _Reader:
 
     def alias(self, event: Any) -> Any:
         if event.anchor not in self.anchors:
-            raise mistake(self.place(event), f"No anchor '&{event.anchor}' comes before this. Quote it if it is text.")
+            raise mistake(
+                self.place(event), "A value that begins with '*' is an alias, and this has no anchor. Quote it."
+            )
         value, size = self.anchors[event.anchor]
         self.values += size
         if self.values > MAX_VALUES:

@@ -80,6 +80,9 @@ class DuckDB(Backend):
     def lock_order(self) -> str:
         return f"file {self.file.path}"
 
+    def exists(self) -> bool:
+        return not isinstance(self.file.path, Path) or self.file.path.exists()
+
     @contextmanager
     def connect(self, notify: Callable[[str], None], *, alone: bool) -> Iterator[DuckDBSession]:
         from teal_dagster.backends.duckdb.session import DuckDBSession

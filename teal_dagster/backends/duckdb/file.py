@@ -78,7 +78,7 @@ class SharedFile:
         def may_enter() -> bool:
             if alone:
                 return self._alone[0] == me and self._users.keys() <= {me}
-            return not self._alone or me in self._users
+            return not self._alone or not backend.may_wait
 
         entered = False
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from teal_dagster.backends.frames import Frame
 
 _STREAM = Relation(None, "_teal_stream")
+_LASTING = re.compile("S3_|HTTP|AZURE_|PG_|MYSQL_|SQLITE_|GLOBAL")
 _UNTYPED = '"NULL"'
 
 
@@ -126,6 +128,27 @@ class DuckDBSession(Session):
                 return 0
         return self.execute(statement)
 
+    @contextmanager
+    def scripting(self, statements: Sequence[Statement]) -> Iterator[None]:
+        # A plain SET changes many settings for the whole file. Those that reach remote data are meant to last.
+        plain = [
+            one.words for one in statements if one.words[0] in ("SET", "RESET", "PRAGMA") and "GLOBAL" not in one.words
+        ]
+        names = ", ".join(self.literal(word) for words in plain for word in words[1:2] if not _LASTING.match(word))
+        settings = f"SELECT name, value FROM duckdb_settings() WHERE scope = 'GLOBAL' AND upper(name) IN ({names})"
+        before = dict(self.rows(settings)) if names else {}
+        home = self.value("SELECT current_database()")
+        try:
+            yield
+        finally:
+            # From another cursor, since an error has aborted this one's transaction.
+            with self.cursor.cursor() as other, suppress(duckdb.Error):
+                for name, value in other.execute(settings).fetchall() if before else ():
+                    if value != before.get(name, value):
+                        other.execute(f"SET {self.quote(name)} = {self.literal(before[name] or '')}")
+        if self.value("SELECT current_database()") != home:
+            self.execute(f"USE {self.quote(home)}")
+
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         with self.running(query):
             return self.cursor.execute(query).fetchall()
@@ -183,17 +206,15 @@ class DuckDBSession(Session):
     def export(
         self, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
     ) -> Iterator[Frame]:
-        from teal_dagster.backends.duckdb.transfer import leaving
+        from teal_dagster.backends.duckdb.transfer import is_infinite, leaving
         from teal_dagster.backends.frames import BATCH_ROWS, WITH_INFINITY, Frame
 
         finite = []
         # A table is quick to scan twice, and a column less saves the target a tenth of its work.
-        if (moments := [one.name for one in columns if one.type.family in WITH_INFINITY]) and self.kind(
-            relation
-        ) == "table":
-            tests = ", ".join(f"bool_or(isinf({self.quote(name)}))" for name in moments)
+        if (moments := [one for one in columns if one.type.family in WITH_INFINITY]) and self.kind(relation) == "table":
+            tests = ", ".join(f"bool_or({is_infinite(one)})" for one in moments)
             (found,) = self.rows(f"SELECT {tests} FROM {self.sql(relation)} WHERE {condition}")
-            finite = [name for name, infinite in zip(moments, found, strict=True) if not infinite]
+            finite = [one.name for one, infinite in zip(moments, found, strict=True) if not infinite]
         declared, select_list = leaving(columns, finite, to_duckdb=dialect == "duckdb")
         query = f"SELECT {select_list} FROM {self.sql(relation)} WHERE {condition}"
         with self.running(query):

@@ -18,6 +18,12 @@ _AS_TEXT_FOR_PYTHON = (Family.TIMETZ, Family.BITS, Family.OTHER)
 _MAX_ARROW_HOURS = 2_562_046
 
 
+def is_infinite(column: Column) -> str:
+    name = quote(column.name)
+    # isinf takes no timestamp in nanoseconds with a zone.
+    return f"isinf(CAST({name} AS TIMESTAMPTZ))" if column.type.name == "TIMESTAMPTZ_NS" else f"isinf({name})"
+
+
 def leaving(columns: Sequence[Column], finite: Collection[str], *, to_duckdb: bool) -> tuple[list[Column], str]:
     """Return the columns as the target should declare them, and the select list.
 
@@ -30,10 +36,12 @@ def leaving(columns: Sequence[Column], finite: Collection[str], *, to_duckdb: bo
             kind = SqlType(Family.NESTED, name=kind.name)
         declared.append(replace(column, type=kind))
         if column.name in finite:
-            terms.append(f"CASE WHEN isinf({name}) THEN error('The rows changed meanwhile.') ELSE {name} END AS {name}")
+            terms.append(
+                f"CASE WHEN {is_infinite(column)} THEN error('The rows changed meanwhile.') ELSE {name} END AS {name}"
+            )
         elif kind.family in WITH_INFINITY:
-            terms.append(f"CASE WHEN isfinite({name}) THEN {name} END AS {name}")
-            terms.append(f"CASE WHEN isinf({name}) THEN CAST({name} AS VARCHAR) END AS {rest_name(position)}")
+            terms.append(f"CASE WHEN NOT {is_infinite(column)} THEN {name} END AS {name}")
+            terms.append(f"CASE WHEN {is_infinite(column)} THEN CAST({name} AS VARCHAR) END AS {rest_name(position)}")
         else:
             terms.append(f"{_outgoing(name, kind, to_duckdb)} AS {name}")
     return declared, ", ".join(terms)
@@ -82,6 +90,9 @@ def _arriving(frame: Frame) -> Iterator[str]:
         wire = frame.schema.field(column.name).type
         from_text = is_text(getattr(wire, "value_type", wire)) and wanted != "VARCHAR"
         value = _checked(name, wanted, column) if from_text else f"CAST({name} AS {wanted})"
+        if wanted == "BIT":
+            empty = name + " = ''"
+            value = f"coalesce({_refusal(name, column, 'DuckDB', empty)}, {value})"
         if (rest := rest_name(position)) in frame.schema.names:
             value = f"coalesce({value}, {_checked(rest, wanted, column)})"
         yield f"{value} AS {name}"
@@ -104,7 +115,7 @@ def for_python(columns: Sequence[Column]) -> str:
         name = value = quote(column.name)
         family = column.type.family
         if family in WITH_INFINITY or family is Family.INTERVAL:
-            unfit = f"isinf({name})" if family in WITH_INFINITY else f"abs(hour({name})) > {_MAX_ARROW_HOURS}"
+            unfit = is_infinite(column) if family in WITH_INFINITY else f"abs(hour({name})) > {_MAX_ARROW_HOURS}"
             value = f"coalesce({_refusal(name, column, 'Arrow', unfit)}, {name})"
         elif family is Family.INTEGER and column.type.size in (128, None):
             value = _checked(f"CAST({name} AS VARCHAR)", "DECIMAL(38, 0)", column)

@@ -68,7 +68,7 @@ def views_set_aside(draft: PostgresDraft, columns: Collection[str] | None) -> It
         session.execute(f"DROP VIEW {session.sql(view)}")
     yield
     for view, (grants, options) in saved.items():
-        _create(session, view, options, [query for query in (current[view], views[view]) if query])
+        _create(session, view, options, [query for query in (views[view], current[view]) if query])
         grants.restore()
 
 
@@ -94,7 +94,7 @@ def dependent_views(
 
 
 def _create(session: PostgresSession, view: Relation, options: str, queries: list[str]) -> None:
-    """The stored definition may name a renamed column, and the current SQL one that is not built yet."""
+    """The stored definition comes first, as an edit has not passed its tests yet. But it may name a renamed column."""
     errors = []
     for query in queries:
         try:
@@ -104,6 +104,6 @@ def _create(session: PostgresSession, view: Relation, options: str, queries: lis
         except DatabaseError as error:
             errors.append(error)
     raise TealError(
-        f"The change would break the view {view}: {errors[0]}\nMend its SQL. If it needs changes to several "
+        f"The change would break the view {view}: {errors[-1]}\nMend its SQL. If it needs changes to several "
         "models at once, drop it first; its own step creates it again."
     )

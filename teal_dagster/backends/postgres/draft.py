@@ -53,9 +53,10 @@ class PostgresDraft(Draft):
             with self._recreating():
                 session.execute(statement)
 
+    def expect_retyping(self) -> None:
+        self._lock_shapes()
+
     def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
-        if retyped:
-            self._lock_shapes()
         with views_set_aside(self, [column.name for column in retyped]):
             super().alter(added, retyped, self._droppable(dropped_indexes))
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from teal_dagster.backends.base import Relation
-from teal_dagster.backends.frames import WITH_INFINITY, Frame, cannot_hold, is_plain, is_text, rest_name
+from teal_dagster.backends.frames import WITH_INFINITY, Frame, cannot_hold, cast_exactly, is_plain, is_text, rest_name
 from teal_dagster.backends.postgres.types import shared_type, type_name
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.errors import DatabaseError
@@ -148,7 +148,7 @@ def load(session: PostgresSession, table: Relation, frame: Frame) -> Relation:
     def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
         session.backend.raise_if_cancelled()
         used_rests.update(rest for rest in rests if batch[rest].null_count < len(batch))
-        arrays = [_cast(batch, column, wire) for column, (wire, _) in zip(frame.columns, landing, strict=True)]
+        arrays = [cast_exactly(batch, column, wire) for column, (wire, _) in zip(frame.columns, landing, strict=True)]
         return pa.RecordBatch.from_arrays([*arrays, *(batch[rest].cast(pa.string()) for rest in rests)], schema=schema)
 
     sql, quoted = session.sql(table), [session.quote(name) for name in names]
@@ -192,13 +192,6 @@ def _landing(wire: pa.DataType, final: str) -> tuple[pa.DataType, str]:
         return pa.decimal128(kind.size, kind.scale), final
     forms = (form for name, form in _BINARY_FORMS.items() if shared_type(name).family is kind.family)
     return _BINARY_FORMS.get(final) or next(forms), final
-
-
-def _cast(batch: pa.RecordBatch, column: Column, wire: pa.DataType) -> pa.Array:
-    try:
-        return batch[column.name].cast(wire)
-    except pa.ArrowException as error:
-        raise cannot_hold(column, error) from None
 
 
 def _cast_columns(session: PostgresSession, table: str, changes: str, casts: dict[Column, str]) -> None:

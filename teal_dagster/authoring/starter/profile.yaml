@@ -1,0 +1,8 @@
+version: "1.0.0"
+name: starter
+connection: default
+models:
+  stages:
+    - name: staging
+    - name: dds
+    - name: mart

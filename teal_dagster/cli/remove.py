@@ -1,0 +1,45 @@
+"""`drop` and `truncate`."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from teal_dagster.cli.options import notify, open_run, together, with_project
+from teal_dagster.errors import UsageError
+
+if TYPE_CHECKING:
+    from teal_dagster.project.model import Project
+
+_options = together(click.argument("name"), click.option("-y", "--yes", is_flag=True, help="Do not ask."), with_project)
+
+
+@click.command("drop")
+@_options
+def drop_command(project: Project, name: str, yes: bool) -> None:
+    """Drop a model's table or view. Asks first."""
+    _remove(project, name, yes, "Drop", "Dropped")
+
+
+@click.command("truncate")
+@_options
+def truncate_command(project: Project, name: str, yes: bool) -> None:
+    """Delete all rows of a model's table. Asks first."""
+    _remove(project, name, yes, "Truncate", "Truncated")
+
+
+def _remove(project: Project, name: str, yes: bool, verb: str, done: str) -> None:
+    from teal_dagster.engine.removal import remove
+
+    model = project.model(name)
+    if not yes:
+        if not sys.stdin.isatty():
+            raise UsageError(f"There is no terminal to ask on. To {verb.lower()} {name}, add --yes.")
+        click.confirm(
+            f"{verb} {name} ({model.kind}) on '{model.connection}'? Its rows cannot be brought back.", abort=True
+        )
+    with open_run(project) as run:
+        found = remove(run, model, notify, rows_only=verb == "Truncate")
+    click.echo(f"{done} {name}." if found else f"{name} does not exist.")

@@ -1,0 +1,39 @@
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import click
+
+from teal_dagster.cli.options import notify, open_run, task_options, with_project
+from teal_dagster.cli.tables import table_lines
+from teal_dagster.project.secrets import mask
+
+if TYPE_CHECKING:
+    from teal_dagster.project.model import Project
+
+
+@click.command("show")
+@click.argument("name")
+@click.option("--query", is_flag=True, help="Run the model's SELECT, in place of reading its stored rows.")
+@click.option("--limit", type=click.IntRange(min=0), default=20, show_default=True)
+@click.option("--offset", type=click.IntRange(min=0), default=0)
+@task_options
+@with_project
+def show_command(
+    project: Project, name: str, query: bool, limit: int, offset: int, task_name: str, input_data: str
+) -> None:
+    """Print a model's stored rows or a test's failing rows. Writes nothing."""
+    from teal_dagster.engine.viewing import Viewer
+    from teal_dagster.project.model import Check
+
+    node = project.find(name)
+    with open_run(project, task_name, input_data) as run:
+        # One row more tells whether there are more.
+        viewer = Viewer(run, notify, limit + 1, offset)
+        if isinstance(node, Check):
+            columns, rows = viewer.failing_rows(node)
+        else:
+            columns, rows = viewer.query_rows(node) if query else viewer.stored_rows(node)
+    click.echo("\n".join(table_lines(columns, [[cell and mask(cell) for cell in row] for row in rows[:limit]])))
+    if len(rows) > limit:
+        notify(f"There are more rows; go on with --offset {offset + limit}.")

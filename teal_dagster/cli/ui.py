@@ -1,0 +1,41 @@
+from __future__ import annotations
+
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from teal_dagster.cli.options import LEVELS, location_options, print_error, print_warnings
+from teal_dagster.errors import TealError
+
+
+@click.command("ui")
+@click.option("--port", type=click.IntRange(1, 65535), default=8080, show_default=True)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The UI has no login, so mind who can reach it.")
+@click.option("--log-level", type=click.Choice(list(LEVELS), case_sensitive=False), default="warn", show_default=True)
+@location_options
+def ui_command(project_path: Path, config_file: str, port: int, host: str, log_level: str) -> None:
+    """Open the project in Dagster's UI, and reload it when a file changes."""
+    from teal_dagster.dagster_ext.dev_server import DevServer
+    from teal_dagster.project.files import project_root
+    from teal_dagster.project.loader import load_project
+
+    def report() -> None:
+        try:
+            project = load_project(root, config_file=config_file)
+        except TealError as error:
+            print_error(error)
+        else:
+            print_warnings(project)
+            click.echo(f"Loaded {len(project.models)} models and {len(project.checks)} tests.")
+
+    root = project_root(project_path)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), DevServer(root, config_file, host, port, LEVELS[log_level]) as server:
+        click.echo(f"Serving on {server.url}; stop with Ctrl-C.")
+        report()
+        for _ in server.changes():
+            report()
+            server.reload()

@@ -1,0 +1,139 @@
+"""`dagster dev` for one project, as a child process."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
+
+import yaml
+
+from teal_dagster.authoring.texts import definitions
+from teal_dagster.dagster_ext.instance import open_instance
+from teal_dagster.dagster_ext.names import job_name
+from teal_dagster.errors import TealError, UsageError
+from teal_dagster.project.files import PROFILE, home_folder, read_text
+from teal_dagster.project.loader import DEFAULT_CONFIG
+from teal_dagster.project.yaml_text import parse_yaml
+
+_RELOAD = "mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) { __typename } }"
+_SOURCES = (".sql", ".py", ".yaml", ".yml", ".j2", ".jinja")
+_QUIET_MS = 300
+_SHUTDOWN_SECONDS = 10
+
+
+class DevServer:
+    def __init__(self, root: Path, config_file: str, host: str, port: int, level: int) -> None:
+        self.root, self.config_file, self.host, self.port, self.level = root, config_file, host, port, level
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        name = None
+        # Read by itself, since the UI starts even when the project has mistakes.
+        with suppress(TealError):
+            name = parse_yaml(read_text(root, PROFILE), PROFILE).get("name")
+        self.location = job_name(str(name or root.name))
+
+    def __enter__(self) -> Self:
+        if not all(map(importlib.util.find_spec, ("dagster_webserver", "watchfiles"))):
+            raise UsageError("The UI needs the extra 'ui': in teal-dagster's folder, run `pip install '.[ui]'`.")
+        try:
+            family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
+            socket.create_server((self.host, self.port), family=family).close()
+        except OSError as error:
+            why = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+            raise UsageError(
+                f"Cannot listen on {self.host}, port {self.port}: {why}. Choose another with --port."
+            ) from None
+        with ExitStack() as stack:
+            with open_instance(self.root):
+                env = {**os.environ, "DAGSTER_HOME": str(home_folder(self.root))}
+            scratch = Path(stack.enter_context(TemporaryDirectory()))
+            level = logging.getLevelName(self.level).lower()
+            command = [sys.executable, "-m", "dagster", "dev", "-w", str(self._write_workspace(scratch))]
+            command += [
+                "--host",
+                self.host,
+                "--port",
+                str(self.port),
+                "--log-level",
+                level,
+                "--code-server-log-level",
+                level,
+            ]
+            self.process = subprocess.Popen(
+                command, env=env, cwd=self.root, stdin=subprocess.DEVNULL, start_new_session=True
+            )
+            stack.callback(self._stop)
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def _write_workspace(self, scratch: Path) -> Path:
+        """The project's own definitions.py may add assets, but it chooses its own config file."""
+        file = self.root / "definitions.py"
+        if not file.exists() or self.config_file != DEFAULT_CONFIG:
+            file = scratch / "definitions.py"
+            file.write_text(definitions(self.config_file, f"Path({str(self.root)!r})"), encoding="utf-8")
+        location = {"relative_path": str(file), "location_name": self.location, "working_directory": str(self.root)}
+        (scratch / "workspace.yaml").write_text(yaml.safe_dump({"load_from": [{"python_file": location}]}))
+        return scratch / "workspace.yaml"
+
+    def changes(self) -> Iterator[None]:
+        """Yield after each burst of edits."""
+        import watchfiles
+
+        config, usual = (
+            (self.root / self.config_file).resolve(),
+            watchfiles.DefaultFilter(ignore_paths=[home_folder(self.root)]),
+        )
+
+        def matters(change: watchfiles.Change, path: str) -> bool:
+            # Moving a folder reports only the folder.
+            folder = Path(path).is_relative_to(self.root / "assets") and not Path(path).suffix
+            return Path(path) == config or ((folder or path.lower().endswith(_SOURCES)) and usual(change, path))
+
+        paths = [self.root, *([] if config.is_relative_to(self.root) or not config.exists() else [config])]
+        options = {"step": _QUIET_MS, "rust_timeout": 1000}
+        for edits in watchfiles.watch(*paths, watch_filter=matters, yield_on_timeout=True, **options):  # type: ignore[arg-type]
+            self._require_running()
+            if edits:
+                yield
+
+    def reload(self) -> None:
+        body = json.dumps({"query": _RELOAD, "variables": {"name": self.location}}).encode()
+        request = urllib.request.Request(f"{self.url}/graphql", body, {"Content-Type": "application/json"})
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        # The server may still be starting.
+        while True:
+            self._require_running()
+            with suppress(OSError), direct.open(request):
+                return
+            time.sleep(1)
+
+    def _require_running(self) -> None:
+        if self.process.poll() is not None:
+            raise TealError(f"Dagster ended with status {self.process.returncode}.")
+
+    def _stop(self) -> None:
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, signal.SIG_IGN)
+        # To the whole group, so that runs are cancelled too. What lingers after that is ended by force.
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(self.process.pid, signal.SIGINT)
+            self.process.wait(_SHUTDOWN_SECONDS)
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()

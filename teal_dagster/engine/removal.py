@@ -1,0 +1,43 @@
+"""Drops or empties one model's relation, and keeps the bookkeeping true."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from teal_dagster.backends.base import Relation
+from teal_dagster.engine import records
+from teal_dagster.engine.failures import blaming
+from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.errors import UsageError
+from teal_dagster.project.model import Model
+from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
+
+
+def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
+    """Return whether there was anything to remove."""
+    if model.kind == "raw":
+        if rows_only:
+            raise UsageError(f"{model.name} is a Python asset. `drop` removes its kept result.")
+        return run.kept.forget(model)
+    if not run.backend(model.connection).exists():
+        return False
+    relation = relation_of(run.project, model)
+    with run.session(model.connection, notify) as session, session.turn(relation):
+        draft = session.draft_class(session, relation)
+        if rows_only and draft.stored == "view":
+            raise UsageError(f"{model.name} is a view, and has no rows of its own.")
+        if not draft.stored:
+            return False
+        with blaming(model.file), session.transaction():
+            record = records.read(session, relation) if session.kind(records.TABLE) else None
+            if rows_only:
+                session.execute(f"TRUNCATE TABLE {draft.sql}")
+            else:
+                draft.drop()
+            if record:
+                for name in record.state.get("side_tables", ()) if draft.stored == "view" else ():
+                    session.draft_class(session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
+                # The record stays: its next rows are no news to consumers, and it is owed all of its producers'.
+                emptied = replace(record, code_version="", state=record.state | {"emptied": True})
+                records.write(session, relation, emptied, record)
+    return True
