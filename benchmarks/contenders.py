@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.generator import DATABASE, Model, dbt, plain_sql, teal, write_files
 from benchmarks.process import execute
-from benchmarks.project import OURS, run_command
+from benchmarks.project import OURS, our_command
 from benchmarks.timing import Contender
 
 _RUN_SCRIPT = "import sys, duckdb; duckdb.connect(sys.argv[1]).execute(open(sys.argv[2]).read()).fetchall()"
@@ -16,21 +16,24 @@ _RUN_SCRIPT = "import sys, duckdb; duckdb.connect(sys.argv[1]).execute(open(sys.
 
 def ours(folder: Path, models: list[Model], threads: int) -> Contender:
     write_files(folder, teal.files(models))
-    command = run_command("--threads", str(threads))
+    command = our_command("run", "--threads", str(threads))
     return Contender(OURS, folder, command, partial(_reset, folder, ".teal"))
 
 
-def dagster_dbt(folder: Path, models: list[Model], threads: int, scripts: Path, *, metadata: bool) -> Contender:
+def parsed_dbt_project(folder: Path, models: list[Model], scripts: Path, **settings: str) -> dict[str, str]:
+    """Write the project and its manifest, and return the environment for its commands."""
     write_files(folder, dbt.files(models))
-    home = folder / "dagster_home"
-    env = {
-        "PATH": f"{scripts}{os.pathsep}{os.environ.get('PATH', os.defpath)}",  # dagster-dbt looks for dbt there
-        "DAGSTER_HOME": str(home),
-        "BENCH_THREADS": str(threads),
-        "BENCH_METADATA": "1" if metadata else "",
-    }
-    # Untimed, because a deployment ships its manifest ready made.
+    # dagster-dbt looks for dbt on the PATH.
+    env = {"PATH": f"{scripts}{os.pathsep}{os.environ.get('PATH', os.defpath)}", **settings}
     execute([scripts / "dbt", "parse"], folder, env)
+    return env
+
+
+def dagster_dbt(folder: Path, models: list[Model], threads: int, scripts: Path, *, metadata: bool) -> Contender:
+    home = folder / "dagster_home"
+    settings = {"DAGSTER_HOME": str(home), "BENCH_THREADS": str(threads), "BENCH_METADATA": "1" if metadata else ""}
+    # Parsed untimed, because a deployment ships its manifest ready made.
+    env = parsed_dbt_project(folder, models, scripts, **settings)
 
     def reset() -> None:
         _reset(folder, home.name)

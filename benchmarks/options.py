@@ -15,10 +15,14 @@ def at_least(minimum: int) -> Callable[[str], int]:
     return number
 
 
-def add_project_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--models", type=at_least(3), default=13, help="models in the generated project")
-    parser.add_argument("--rows", type=at_least(1), default=1000, help="rows in each staging model")
+def add_graph_options(parser: ArgumentParser, models: int) -> None:
+    parser.add_argument("--models", type=at_least(3), default=models, help="models in the generated project")
     parser.add_argument("--seed", type=int, default=1, help="picks the graph and the queries")
+
+
+def add_project_options(parser: ArgumentParser) -> None:
+    add_graph_options(parser, models=13)
+    parser.add_argument("--rows", type=at_least(1), default=1000, help="rows in each staging model")
 
 
 def add_table_options(parser: ArgumentParser) -> None:
@@ -37,6 +41,10 @@ def add_timing_options(parser: ArgumentParser) -> None:
 
 def add_dbt_options(parser: ArgumentParser) -> None:
     parser.add_argument("--dbt-metadata", action="store_true", help="also time dagster-dbt with row counts and columns")
+    add_dbt_venv_option(parser)
+
+
+def add_dbt_venv_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--dbt-venv",
         type=Path,

@@ -1,4 +1,4 @@
-"""`python peak.py <command>` runs the command, then prints its peak resident memory as a JSON line.
+"""`python peak.py <command>` runs the command, then prints its seconds and peak resident memory as a JSON line.
 
 A process of its own, because on Linux a child's peak starts at its parent's, and the benchmark itself grows large.
 """
@@ -7,9 +7,12 @@ import json
 import resource
 import subprocess
 import sys
+import time
 
 if __name__ == "__main__":
+    start = time.perf_counter()
     status = subprocess.call(sys.argv[1:])
+    seconds = time.perf_counter() - start
     unit = 1 if sys.platform == "darwin" else 1024
-    print(json.dumps({"peak_bytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit}))
+    print(json.dumps({"seconds": seconds, "peak_bytes": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit}))
     sys.exit(status)

@@ -1,12 +1,15 @@
 """Child processes, in an environment that is the same for every tool."""
 
+import json
 import os
 import shlex
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from benchmarks import BenchmarkError
+from benchmarks import BenchmarkError, peak
 
 Command = Sequence[str | Path]
 
@@ -33,3 +36,13 @@ def execute(command: Command, cwd: Path | None = None, env: Mapping[str, str] | 
     except subprocess.CalledProcessError as error:
         tail = "\n".join(error.output.decode(errors="replace").splitlines()[-_LINES_SHOWN:])
         raise BenchmarkError(f"{shlex.join(map(str, command))} exited with {error.returncode}:\n{tail}") from None
+
+
+def with_peak(command: Command) -> Command:
+    """The same command, which then reports its seconds and peak memory."""
+    return [sys.executable, "-P", peak.__file__, *command]
+
+
+def reported(output: str) -> list[dict[str, Any]]:
+    """The JSON lines of an output."""
+    return [json.loads(line) for line in output.splitlines() if line.startswith("{")]

@@ -1,7 +1,6 @@
 """A small Teal project, run one model at a time through the real command."""
 
 import compileall
-import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,19 +9,19 @@ from pathlib import Path
 import yaml
 
 import teal_dagster
-from benchmarks import BenchmarkError, peak
+from benchmarks import BenchmarkError
 from benchmarks.database import Database
 from benchmarks.generator import teal
 from benchmarks.generator.layout import sql_path, write_files
-from benchmarks.process import execute
+from benchmarks.process import execute, reported, with_peak
 
 OURS = "teal-dagster"
 
 
-def run_command(*arguments: str) -> list[str]:
+def our_command(*arguments: str) -> list[str]:
     # An editable install has no bytecode yet, and a peer's has.
     compileall.compile_dir(Path(teal_dagster.__file__).parent, quiet=1)
-    return [sys.executable, "-m", "teal_dagster", "run", *arguments]
+    return [sys.executable, "-m", "teal_dagster", *arguments]
 
 
 @dataclass(frozen=True)
@@ -57,9 +56,9 @@ class Project:
         write_files(folder, files)
 
     def build(self, model: str) -> Build:
-        command = run_command("--select", model, "--log-output", "json")
-        output = execute([sys.executable, "-P", peak.__file__, *command], self.folder)
-        *events, usage = (json.loads(line) for line in output.splitlines() if line.startswith("{"))
+        command = our_command("run", "--select", model, "--log-output", "json")
+        output = execute(with_peak(command), self.folder)
+        *events, usage = reported(output)
         for event in events:
             if event.get("model") == model and event.get("status") == "ok":
                 return Build(event["seconds"], usage["peak_bytes"] / 1e6)

@@ -3,6 +3,14 @@
 from benchmarks.generator.dag import STAGES, Model, key_test
 from benchmarks.generator.layout import DATABASE, Files, new_rows_only, sql_path
 
+DEFINITIONS = """\
+from pathlib import Path
+
+from teal_dagster import teal_definitions
+
+defs = teal_definitions(Path(__file__).parent)
+"""
+
 
 def ref(name: str) -> str:
     return f'{{{{ Ref("{name}") }}}}'
@@ -13,6 +21,7 @@ def header(body: str) -> str:
 
 
 def files(models: list[Model]) -> Files:
+    yield "definitions.py", DEFINITIONS
     yield (
         "config.yaml",
         (
