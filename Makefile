@@ -15,7 +15,7 @@ run: $(VENV)/.installed-base
 	$(RUN_EXAMPLE)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,12 @@ from benchmarks.process import execute
 from benchmarks.project import OURS, our_command
 from benchmarks.timing import Contender
 
+_HOME = "dagster_home"
+_MATERIALIZE = """
+import dagster as dg
+from definitions import defs
+dg.materialize([*defs.assets, *defs.asset_checks], resources=defs.resources, instance=dg.DagsterInstance.get())
+"""
 _RUN_SCRIPT = "import sys, duckdb; duckdb.connect(sys.argv[1]).execute(open(sys.argv[2]).read()).fetchall()"
 
 
@@ -18,6 +25,45 @@ def ours(folder: Path, models: list[Model], threads: int) -> Contender:
     write_files(folder, teal.files(models))
     command = our_command("run", "--threads", str(threads))
     return Contender(OURS, folder, command, partial(_reset, folder, ".teal"))
+
+
+def ours_on_stock_storage(folder: Path, models: list[Model], threads: int) -> Contender:
+    """With a DAGSTER_HOME like the peer's."""
+    contender = ours(folder, models, threads)
+    return replace(contender, name=f"{OURS} on stock storage", reset=partial(_new_home, folder), env=_home(folder))
+
+
+def our_interfaces(folder: Path, models: list[Model]) -> list[Contender]:
+    """The same build through each way of starting it, with history on disk."""
+    write_files(folder, teal.files(models))
+    commands = {
+        f"{OURS} run": our_command("run"),
+        "dagster job execute": [
+            sys.executable,
+            "-m",
+            "dagster",
+            "job",
+            "execute",
+            "-f",
+            "definitions.py",
+            "-j",
+            "bench",
+        ],
+        "dagster.materialize()": [sys.executable, "-c", _MATERIALIZE],
+    }
+    return [
+        Contender(name, folder, command, partial(_new_home, folder), _home(folder))
+        for name, command in commands.items()
+    ]
+
+
+def _home(folder: Path) -> dict[str, str]:
+    return {"DAGSTER_HOME": str(folder / _HOME)}
+
+
+def _new_home(folder: Path) -> None:
+    _reset(folder, _HOME)
+    write_files(folder / _HOME, [("dagster.yaml", "telemetry:\n  enabled: false\n")])
 
 
 def parsed_dbt_project(folder: Path, models: list[Model], scripts: Path, **settings: str) -> dict[str, str]:
@@ -30,18 +76,13 @@ def parsed_dbt_project(folder: Path, models: list[Model], scripts: Path, **setti
 
 
 def dagster_dbt(folder: Path, models: list[Model], threads: int, scripts: Path, *, metadata: bool) -> Contender:
-    home = folder / "dagster_home"
-    settings = {"DAGSTER_HOME": str(home), "BENCH_THREADS": str(threads), "BENCH_METADATA": "1" if metadata else ""}
+    settings = {**_home(folder), "BENCH_THREADS": str(threads), "BENCH_METADATA": "1" if metadata else ""}
     # Parsed untimed, because a deployment ships its manifest ready made.
     env = parsed_dbt_project(folder, models, scripts, **settings)
 
-    def reset() -> None:
-        _reset(folder, home.name)
-        write_files(home, [("dagster.yaml", "telemetry:\n  enabled: false\n")])
-
     name = "dagster-dbt with row counts and columns" if metadata else "dagster-dbt"
     arguments = ["asset", "materialize", "-f", "definitions.py", "--select", "*"]
-    return Contender(name, folder, [scripts / "dagster", *arguments], reset, env)
+    return Contender(name, folder, [scripts / "dagster", *arguments], partial(_new_home, folder), env)
 
 
 def plain_duckdb(folder: Path, models: list[Model]) -> Contender:

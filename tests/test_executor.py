@@ -15,7 +15,7 @@ import dagster as dg
 import pytest
 from dagster._core.definitions.job_base import InMemoryJob
 from dagster._core.execution.api import execute_run
-from workspace import BIN, ref, wait_until
+from workspace import BIN, ENDLESS, read_until, ref, wait_until
 
 from teal_dagster import teal_executor
 from teal_dagster.dagster_ext.event_log import PooledEventLogStorage
@@ -201,3 +201,31 @@ def test_provenance_points_at_the_latest_upstream_build_and_a_wipe_is_seen(duck)
         assert tags["dagster/input_event_pointer/s/a"] == str(latest.storage_id)
         instance.wipe_assets([upstream])
         assert instance.get_asset_records([upstream]) == []
+
+
+def test_a_killed_run_does_not_stay_in_progress_and_a_live_one_does(workspace_on):
+    workspace = workspace_on("duckdb", "duckdb")
+    workspace.model("s.slow", ENDLESS)
+    workspace.model("s.quick", "select 1 as x", connection="other")
+
+    def statuses():
+        with dg.DagsterInstance.from_config(str(workspace.root / ".teal")) as instance:
+            return [run.status.value for run in instance.get_runs()]
+
+    with workspace.process("run", "--select", "s.slow", "--log-level", "debug") as process:
+        read_until(process, "STEP_START")
+        workspace.cli("run", "--select", "s.quick")
+        assert statuses() == ["SUCCESS", "STARTED"]
+    workspace.cli("run", "--select", "s.quick")
+    assert statuses() == ["SUCCESS", "SUCCESS", "FAILURE"]
+    assert not list(workspace.root.glob(".teal/running/*"))
+
+
+def test_an_instance_with_stock_storage_gets_the_whole_history(duck):
+    duck.model("s.a", "select 1 as x")
+    with dg.instance_for_test() as instance:
+        stock = instance.event_log_storage
+        result, logs = execute(duck.definitions(), instance)
+        assert (result.success, instance.event_log_storage) == (True, stock)
+        kinds = [entry.dagster_event_type.value for entry in logs if entry.dagster_event]
+        assert kinds.index("PIPELINE_START") < kinds.index("ASSET_MATERIALIZATION") < kinds.index("PIPELINE_SUCCESS")

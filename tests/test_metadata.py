@@ -96,6 +96,9 @@ def test_lineage_from_a_file_and_sql_that_sqlglot_cannot_parse(duck):
         ("select 1 {% if IsIncremental() %} from raw.late {% endif %}", "raw/late"),
         ("create temp table t as select * from raw.a; insert into app.b select * from t", "raw/a"),
         ("select from from", ""),
+        ("select * from (select x from s.other where x in (1, 2)) a, -- it's\n raw.b", "raw/b"),
+        ("select * from (s.other o join raw.c on true), (raw.d join s.other on true)", "raw/c raw/d"),
+        ("select (select 1 from raw.e), ',' from s.other order by 1, 2", "raw/e"),
     ],
 )
 def test_sources(duck, sql, expected):

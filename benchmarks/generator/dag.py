@@ -4,6 +4,8 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
+SHAPES = ("layered", "chain", "fan", "wide", "tested")
+WIDE_COLUMNS, TESTS_EACH = 500, 10
 STAGES = ("staging", "dds", "mart")
 
 
@@ -14,6 +16,11 @@ class Model:
     query: str  # {0}, {1} and {2} stand for the upstreams
     upstreams: tuple[str, ...]
     test: str | None  # stage.test_name
+    copies_of_test: int = 1
+
+    @property
+    def tests(self) -> list[str]:
+        return [self.test + (f"_{n}" if n else "") for n in range(self.copies_of_test)] if self.test else []
 
     def sql(self, ref: Callable[[str], str], incremental_filter: str = "") -> str:
         query = self.query.format(*map(ref, self.upstreams))
@@ -26,8 +33,8 @@ def staging_query(rng: random.Random, rows: int) -> str:
     a, b, c = (rng.randrange(1, 97) for _ in range(3))
     return (
         f"select i as id, i * {a} % 97 as grp, (i * {b} + {c}) % 10007 as amount,\n"
-        f"  timestamp '2024-01-01' + to_seconds(i) as ts, 'label_' || (i * {c} % 1000) as label\n"
-        f"from range({rows}) as t(i)"
+        f"  timestamp '2024-01-01' + i * interval '1 second' as ts, 'label_' || (i * {c} % 1000) as label\n"
+        f"from generate_series(cast(0 as bigint), {rows - 1}) as t(i)"
     )
 
 
@@ -72,6 +79,23 @@ def build_dag(count: int, rows: int, seed: int) -> list[Model]:
         test = name.replace(".", ".test_") if i % 2 == 0 else None
         names.append(name)
         models.append(Model(name, kind, query, tuple(upstreams), test))
+    return models
+
+
+def build_shape(shape: str, count: int, rows: int, seed: int) -> list[Model]:
+    """Return the layered graph, or one that strains a single thing."""
+    if shape == "layered":
+        return build_dag(count, rows, seed)
+    rng = random.Random(seed)
+    first = staging_query(rng, rows)
+    if shape == "wide":
+        first = f"select q.*, {', '.join(f'amount + {n} as c{n}' for n in range(WIDE_COLUMNS - 5))} from ({first}) as q"
+    models = [Model("staging.first", "table", first, (), None)]
+    for i in range(1, count):
+        upstream = models[0 if shape in ("fan", "tested") else -1].name
+        query = "select * from {0} as u0" if shape == "wide" else derived_query(rng.choice(("join", "window")), 1)
+        tests = 1 if shape != "tested" else TESTS_EACH
+        models.append(Model(f"dds.dds_{i:04}", "table", query, (upstream,), f"dds.test_{i:04}", tests))
     return models
 
 

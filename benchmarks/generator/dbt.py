@@ -61,5 +61,5 @@ def files(models: list[Model]) -> Files:
     for m in models:
         query = m.sql(ref, new_rows_only("is_incremental()", "this"))
         yield sql_path("models", m.name), f"{{{{ config(materialized='{m.kind}') }}}}\n\n{query}"
-        if m.test:
-            yield sql_path("tests", m.test), key_test(ref(m.name)) + "\n"
+        for test in m.tests:
+            yield sql_path("tests", test), key_test(ref(m.name)) + "\n"

@@ -15,6 +15,6 @@ def files(models: list[Model]) -> Files:
             script.append(f"insert into {m.name}\n{m.sql(str, new_rows(m.name))}")
         else:
             script.append(f"create or replace {m.kind} {m.name} as\n{m.sql(str)}")
-        if m.test:
-            script.append(f"select error('{m.test} failed') from ({key_test(m.name)})")
+        for test in m.tests:
+            script.append(f"select error('{test} failed') from ({key_test(m.name)})")
     yield SCRIPT, "".join(f"{statement.rstrip()};\n\n" for statement in script)

@@ -38,9 +38,9 @@ def files(models: list[Model]) -> Files:
     )
     for m in models:
         profile = f"    materialization: '{m.kind}'\n"
-        if m.test:
-            profile += f"    tests:\n      - name: '{m.test}'\n"
-            test = header("    connection: 'default'\n") + key_test(ref(m.name)) + "\n"
-            yield sql_path("assets/tests", m.test), test
+        if m.tests:
+            profile += "    tests:\n" + "".join(f"      - name: '{test}'\n" for test in m.tests)
+        for test in m.tests:
+            yield sql_path("assets/tests", test), header("    connection: 'default'\n") + key_test(ref(m.name)) + "\n"
         query = m.sql(ref, new_rows_only("IsIncremental()", "this()"))
         yield sql_path("assets/models", m.name), header(profile) + query

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from sqlglot import Dialect, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
+
+_LONE_QUERY = re.compile(r"\s*((select|with)\b[^;]*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,9 @@ def is_query(statement: Statement) -> bool:
 
 
 def split(script: str, dialect: str) -> list[Statement]:
+    # Most SQL is one query, and tokenizing it would take longer than running it.
+    if query := _LONE_QUERY.fullmatch(script):
+        return [Statement(query[1].rstrip(), script.count("\n", 0, query.start(1)) + 1, (query[2].upper(),))]
     try:
         tokens = Dialect.get_or_raise(dialect).tokenize(script)
     except TokenError:

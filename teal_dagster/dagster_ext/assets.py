@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.io_managers import SOURCE
 from teal_dagster.dagster_ext.names import CORES_TAG, MODEL_TAG, PYTHON_TAG
 from teal_dagster.dagster_ext.specs import Specs
@@ -91,6 +92,7 @@ class AssetFactory:
             description=check.description or None,
             additional_deps=[self.key(name) for name in check.waits_for],
             blocking=check.blocking,
+            metadata=metadata.of_check(self.project, check),
         )
 
     def _run(self, context: dg.OpExecutionContext) -> Run:

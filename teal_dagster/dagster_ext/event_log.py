@@ -167,3 +167,20 @@ class PooledEventLogStorage(SqliteEventLogStorage):
             self._flush()
             while self._connections:
                 self._connections.popitem()[1].close()
+
+
+@contextmanager
+def pooled(instance: dg.DagsterInstance) -> Iterator[None]:
+    """While the block runs, write an instance's default event log through the pooled class. The files are the same."""
+    stock = instance.event_log_storage
+    if type(stock) is not SqliteEventLogStorage:
+        yield
+        return
+    storage = PooledEventLogStorage(stock._base_dir)
+    storage.register_instance(instance)
+    instance._event_storage = storage
+    try:
+        yield
+    finally:
+        instance._event_storage = stock
+        storage.dispose()

@@ -13,7 +13,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,8 @@ from dagster._core.execution.plan.step import ExecutionStep
 from dagster._core.execution.retries import RetryMode, get_retries_config
 from dagster._core.execution.tags import get_tag_concurrency_limits_config
 
+from teal_dagster.dagster_ext.event_log import pooled
+from teal_dagster.dagster_ext.instance import alive
 from teal_dagster.dagster_ext.names import CORES_TAG, MODEL_TAG, PYTHON_TAG
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.run import Run
@@ -90,7 +92,8 @@ class ThreadExecutor(dg.Executor):
             raise_on_error=plan_context.raise_on_error,
             output_capture=plan_context.output_capture,
         )
-        yield from ExecuteRunWithPlanIterable(execution_plan, self._events, resources)
+        with pooled(plan_context.instance), alive(plan_context.instance, plan_context.run_id):
+            yield from ExecuteRunWithPlanIterable(execution_plan, self._events, resources)
 
     def _width(self, plan: ExecutionPlan) -> int:
         cores = max((int((step.tags or {}).get(CORES_TAG, 0)) for step in plan.steps), default=0)
@@ -164,11 +167,14 @@ class _Workers:
             for step in self.active.get_steps_to_execute():
                 self._start(step)
             yield from self.active.concurrency_event_iterator(self.context)
-            try:
-                worker = self.finished.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
+            # Each question to Dagster walks all pending steps, so it is asked only when there is an answer.
+            if self.active._pending_skip or self.active._pending_abandon:
+                yield from self.active.plan_events_iterator(self.context)
                 continue
-            yield from self._settle(worker)
+            with suppress(queue.Empty):
+                yield from self._settle(self.finished.get(timeout=_POLL_SECONDS))
+                while True:
+                    yield from self._settle(self.finished.get_nowait())
 
     def _is_complete(self) -> bool:
         # A property in Dagster 1.13.27, and a method by 1.13.33.
@@ -192,7 +198,8 @@ class _Workers:
             with ExitStack() as stack:
                 ours = CORES_TAG in (context.step.tags or {})
                 stack.enter_context(nullcontext() if ours else working_in(self.home))
-                context._event_loop = stack.enter_context(closing(asyncio.new_event_loop()))
+                if not ours:
+                    context._event_loop = stack.enter_context(closing(asyncio.new_event_loop()))
                 # Each event is in the event log as soon as it is made.
                 for event in dagster_event_sequence_for_step(context):
                     worker.events.append(event)
@@ -220,9 +227,7 @@ class _Workers:
         if worker.error:
             raise worker.error
         self.active.verify_complete(self.context, worker.context.step.key)
-        skips = list(self.active.plan_events_iterator(self.context))
-        yield from skips
-        yield from _trigger_hook(worker.context, worker.events + skips)
+        yield from _trigger_hook(worker.context, worker.events)
 
     def _stop(self) -> set[_Worker]:
         """Stop the running steps. A signal reaches only the main thread, so each query is interrupted from here."""

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
 import yaml
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
-from teal_dagster.dagster_ext.event_log import PooledEventLogStorage
+from teal_dagster.dagster_ext.event_log import PooledEventLogStorage, pooled
 from teal_dagster.errors import UsageError
-from teal_dagster.project.files import home_folder
+from teal_dagster.project.files import STATE_FOLDER, home_folder
 
 _TELEMETRY_OFF = {"telemetry": {"enabled": False}}
 _HEADER = (
@@ -35,8 +35,40 @@ def open_instance(root: Path, *, ephemeral: bool = False) -> Iterator[dg.Dagster
                 instance = dg.DagsterInstance.from_config(str(home))
         except OSError as error:
             raise UsageError(f"Cannot keep the run's history: {error}. With --ephemeral none is kept.") from None
-    with instance:
+    with instance, pooled(instance):
+        _fail_dead_runs(instance)
         yield instance
+
+
+@contextmanager
+def alive(instance: dg.DagsterInstance, run_id: str) -> Iterator[None]:
+    """Hold a lock for as long as a run's process lives. The system frees it even after `kill -9`."""
+    folder = _running_folder(instance)
+    if folder is None or (folder / run_id).exists():
+        yield
+        return
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / run_id, thread_local=False):
+        yield
+    (folder / run_id).unlink(missing_ok=True)
+
+
+def _running_folder(instance: dg.DagsterInstance) -> Path | None:
+    """Only our own instance is ours to tidy; another's runs may be on other machines."""
+    home = None if instance.is_ephemeral else Path(instance.root_directory)
+    return home / "running" if home and home.name == STATE_FOLDER else None
+
+
+def _fail_dead_runs(instance: dg.DagsterInstance) -> None:
+    folder = _running_folder(instance)
+    for file in list(folder.glob("*")) if folder else ():
+        with suppress(Timeout), FileLock(file, timeout=0):
+            if run := instance.get_run_by_id(file.name):
+                if not run.is_finished:
+                    instance.report_run_failed(
+                        run, "The run's process ended without a word. No write was left half done."
+                    )
+                file.unlink(missing_ok=True)
 
 
 def _write_settings(home: Path) -> None:

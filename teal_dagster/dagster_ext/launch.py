@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import uuid
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -15,7 +16,7 @@ from dagster._core.snap import snapshot_from_execution_plan
 from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 
 from teal_dagster.dagster_ext.definitions import definitions_for
-from teal_dagster.dagster_ext.instance import open_instance
+from teal_dagster.dagster_ext.instance import alive, open_instance
 from teal_dagster.dagster_ext.names import Names
 from teal_dagster.dagster_ext.progress import Progress
 from teal_dagster.dagster_ext.specs import Specs
@@ -42,7 +43,8 @@ def launch(project: Project, request: Request, listener: Listener) -> bool:
     with ExitStack() as stack:
         instance = stack.enter_context(open_instance(project.root, ephemeral=request.ephemeral))
         frames_path = stack.enter_context(TemporaryDirectory()) if request.ephemeral else ""
-        run = _create_run(instance, job, specs, request, _run_config(specs.names, request, frames_path), tags)
+        stack.enter_context(alive(instance, run_id := str(uuid.uuid4())))
+        run = _create_run(run_id, instance, job, specs, request, _run_config(specs.names, request, frames_path), tags)
         instance.add_event_listener(run.run_id, progress.on_entry)
         succeeded = False
         for event in execute_run_iterator(_SelectedJob(job), run, instance):
@@ -61,6 +63,7 @@ def _run_config(names: Names, request: Request, frames_path: str) -> dict[str, A
 
 
 def _create_run(
+    run_id: str,
     instance: dg.DagsterInstance,
     job: dg.JobDefinition,
     specs: Specs,
@@ -76,7 +79,7 @@ def _create_run(
     location = ManagedGrpcPythonEnvCodeLocationOrigin(target, specs.names.job)
     return instance.create_run(
         job_name=job.name,
-        run_id=None,
+        run_id=run_id,
         run_config=run_config,
         status=None,
         tags=tags,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -12,7 +13,8 @@ import dagster as dg
 from teal_dagster.engine.outcomes import Built, Verdict
 from teal_dagster.engine.reading import External
 from teal_dagster.engine.run import relation_of
-from teal_dagster.project.model import Model, Project
+from teal_dagster.errors import Place
+from teal_dagster.project.model import Check, Model, Project
 from teal_dagster.project.secrets import mask
 
 ROW_COUNT = "dagster/row_count"
@@ -28,9 +30,18 @@ def of_model(project: Project, model: Model) -> dict[str, Any]:
     if model.kind != "raw":
         metadata |= {TABLE_NAME: str(relation_of(project, model)), "teal/source": _code(mask(model.template.text))}
     if model.kind != "raw" or model.python:
-        reference = dg.LocalFileCodeReference(file_path=str(project.root / model.file), line_number=1)
-        metadata["dagster/code_references"] = dg.CodeReferencesMetadataValue(code_references=[reference])
+        metadata |= _link(project, Place(model.file))
     return metadata
+
+
+def of_check(project: Project, check: Check) -> dict[str, Any]:
+    return _link(project, check.place) | ({} if check.rule else {"teal/source": _code(mask(check.template.text))})
+
+
+def _link(project: Project, place: Place) -> dict[str, Any]:
+    with warnings.catch_warnings(action="ignore", category=dg.BetaWarning):
+        reference = dg.LocalFileCodeReference(file_path=str(project.root / place.file), line_number=place.line or 1)
+        return {"dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[reference])}
 
 
 def of_build(built: Built) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import base64
 import pickle
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,7 @@ from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
 
 FORMAT_VERSION = 1
+_ABANDONED_SECONDS = 3600
 _FORMAT, _CODE_VERSION, _VALUE = b"teal:format", b"teal:code_version", b"teal:value"
 
 
@@ -92,6 +94,7 @@ class KeptResults:
         schema = (pa.schema([]) if reader is None else reader.schema).with_metadata(marks)
         new, rows = f"{self.path(model)}.{uuid.uuid4().hex}.new", 0
         self.files.makedirs(self.folder, exist_ok=True)
+        self._remove_leftovers(model)
         try:
             with self.files.open(new, "wb") as file, pa.ipc.new_stream(file, schema) as writer:
                 for batch in reader or ():
@@ -104,6 +107,13 @@ class KeptResults:
             with suppress(FileNotFoundError):
                 self.files.rm_file(new)
         return None if reader is None else rows
+
+    def _remove_leftovers(self, model: Model) -> None:
+        """A killed process leaves its half-written file. A recent one may be another run's."""
+        for path in self.files.glob(f"{self.path(model)}.*.new"):
+            with suppress(FileNotFoundError, NotImplementedError):
+                if time.time() - self.files.modified(path).timestamp() > _ABANDONED_SECONDS:
+                    self.files.rm_file(path)
 
     def forget(self, model: Model) -> bool:
         """Return whether there was a result."""

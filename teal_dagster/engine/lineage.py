@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from sqlglot import exp
+from sqlglot import Dialect, MappingSchema, exp
 from sqlglot.lineage import lineage
+from sqlglot.optimizer.qualify import qualify
+from sqlglot.optimizer.scope import build_scope
 
 from teal_dagster.engine.reading import External, named_by, parse
 
@@ -26,31 +28,29 @@ def column_lineage(
     trees = parse(query, dialect)
     if len(trees) != 1:
         return {}
+    language = Dialect.get_or_raise(dialect)
     tree, tables = trees[0], list[list[str | External]]()
-    ctes = {cte.alias.lower() for cte in tree.find_all(exp.CTE)}
-    # Each is replaced by a plain name, so that files and copies look like any table.
-    for table in list(tree.find_all(exp.Table)):
-        written = ".".join(part.name for part in table.parts).lower()
-        found: list[str | External] = [*named_by(table, default_schema)]
-        if written in models:
-            found = [name] if (name := models[written]) else []
-        if found and written not in ctes:
-            alias = table.args.get("alias") or exp.TableAlias(this=exp.to_identifier(table.name or f"t{len(tables)}"))
-            stand_in = exp.Table(this=exp.to_identifier(f"t{len(tables)}"), db=exp.to_identifier(_SCHEMA), alias=alias)
-            stand_in.set("pivots", table.args.get("pivots"))
-            table.replace(stand_in)
-            tables.append(found)
-    for column in tree.find_all(exp.Column):
-        column.set("db", None)
-    known = {f"t{at}": names for at, found in enumerate(tables) if (names := columns_of(found[0]))}
-    quoted = {
-        name: {exp.to_identifier(one, quoted=True).sql(dialect): "unknown" for one in names}
-        for name, names in known.items()
-    }
+    nodes = list(tree.find_all(exp.Table, exp.CTE, exp.Column))
+    ctes = {node.alias.lower() for node in nodes if isinstance(node, exp.CTE)}
+    for node in nodes:
+        if isinstance(node, exp.Column):
+            node.args.pop("db", None)
+        elif isinstance(node, exp.Table):
+            written = ".".join(part.name for part in node.parts).lower()
+            found: list[str | External] = [name] if (name := models.get(written)) else []
+            if written not in ctes and (found := found if written in models else [*named_by(node, default_schema)]):
+                _stand_in(node, f"t{len(tables)}")
+                tables.append(found)
+
+    def as_compared(name: str) -> str:
+        return language.normalize_identifier(exp.Identifier(this=name, quoted=True)).name
+
+    known = {f"t{at}": {as_compared(name): name for name in columns_of(found[0])} for at, found in enumerate(tables)}
+    shapes = {table: dict.fromkeys(names, "unknown") for table, names in known.items() if names}
     try:
-        nodes = lineage(
-            None, tree, {_SCHEMA: quoted} if quoted else {}, dialect=dialect, trim_selects=False, copy=False
-        )
+        schema = MappingSchema({_SCHEMA: shapes} if shapes else None, dialect=language, normalize=False)
+        tree = qualify(tree, language, schema=schema, validate_qualify_columns=False, quote_identifiers=False)
+        traced = lineage(None, tree, schema, dialect=language, scope=build_scope(tree), trim_selects=False, copy=False)
     except Exception:  # sqlglot's optimizer raises many kinds, and none is a reason to fail a model that was built.
         return {}
 
@@ -58,13 +58,22 @@ def column_lineage(
         result: list[Origin] = []
         for leaf in node.walk():
             if isinstance(source := leaf.expression, exp.Table) and source.db == _SCHEMA:
-                name = column if leaf.name.endswith("*") else exp.to_column(leaf.name, dialect=dialect).name
-                name = next((one for one in known.get(source.name, ()) if one.lower() == name.lower()), name)
+                written = leaf.name.partition(".")[2]
+                name = written[1:-1].replace(written[0] * 2, written[0]) if written[:1] in ('"', "`") else written
+                name = column if name in ("", "*") else known[source.name].get(name, name)
                 result += [(upstream, name) for upstream in tables[int(source.name[1:])]]
         return list(dict.fromkeys(result))
 
-    by_name = {name.lower(): node for name, node in nodes.items()}
-    if len(nodes) == len(columns) and "*" not in nodes:
-        by_name = dict(zip(map(str.lower, columns), nodes.values(), strict=True))
+    by_name = {name.lower(): node for name, node in traced.items()}
+    if len(traced) == len(columns) and "*" not in traced:
+        by_name = dict(zip(map(str.lower, columns), traced.values(), strict=True))
     # A star over a file, whose columns are not known, gives the rest their own names.
-    return {name: origins(node, name) for name in columns if (node := by_name.get(name.lower()) or by_name.get("*"))}
+    return {name: origins(root, name) for name in columns if (root := by_name.get(name.lower()) or by_name.get("*"))}
+
+
+def _stand_in(table: exp.Table, name: str) -> None:
+    """Give a table a plain name, so that files and copies look like any other."""
+    table.set("alias", table.args.get("alias") or exp.TableAlias(this=exp.to_identifier(table.name or name)))
+    table.set("this", exp.Identifier(this=name, quoted=False))
+    table.set("db", exp.Identifier(this=_SCHEMA, quoted=False))
+    table.set("catalog", None)

@@ -31,6 +31,11 @@ ANY_TASK = Task("TaskID", "TaskUUID", window=Window(_ANY_MOMENT, _ANY_MOMENT))
 _SYSTEM_SCHEMAS = {"information_schema", "pg_catalog", BOOKKEEPING_SCHEMA}
 _FILE_READER = re.compile(r"read_?(csv|parquet|n?d?json|xlsx|text|blob|avro)\w*|(parquet|delta|iceberg)_scan|st_read")
 _FILE_NAME = re.compile(r".*\.(csv|tsv|parquet|n?d?jsonl?|xlsx)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
+_PLAIN = re.compile(r"(?:\s|--.*\n)*+(?:select|with)\b(?:[^$\\\"`#;/]|/(?!\*))*+;?\s*")
+_WORDS = re.compile(r"--.*|'[^']*'|[\w.]+|[(),]")
+_CTE = re.compile(r"(\w+)\s+as\s*\(")
+_CLAUSES = ("select", "from", "with", "values", "where", "group", "having", "order", "window", "qualify", "limit")
+_ROW_MAKERS = ("range", "generate_series", "unnest")
 _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
 
 # It warns of what it cannot parse by quoting the SQL, which may hold a secret.
@@ -68,20 +73,42 @@ _found: WeakKeyDictionary[Model | Check, list[External]] = WeakKeyDictionary()
 def _externals(project: Project, model: Model | Check) -> list[External]:
     backend = backend_class(project, model.connection)
     ours = {f"{backend.default_schema}.{copy_name(project.models[name])}".lower() for name in handovers(project, model)}
-    trees = []
+    trees, known = [], _model_names(project)
     for incremental in (False, True) if "IsIncremental" in model.template.names else (False,):
         with suppress(ProjectError):
-            trees += parse(render(project, model, ANY_TASK, is_incremental=incremental.__bool__).sql, backend.dialect)
+            sql = render(project, model, ANY_TASK, is_incremental=incremental.__bool__).sql
+            trees += [] if _reads_only(known, sql.lower()) else parse(sql, backend.dialect)
     read, written = set[External](), set[External]()
     for tree in trees:
         nodes = list(tree.find_all(exp.Table, exp.CTE))
         ctes = {node.alias.lower() for node in nodes if isinstance(node, exp.CTE)}
         for table in nodes:
             if isinstance(table, exp.Table) and (table.db or table.name.lower() not in ctes):
-                is_read = isinstance(table.parent, exp.From | exp.Join) or table.arg_key == "using"
+                is_read = isinstance(table.parent, exp.From | exp.Join | exp.Subquery) or table.arg_key == "using"
                 (read if is_read else written).update(named_by(table, backend.default_schema))
-    known = _model_names(project)
     return sorted(one for one in read - written if one.name.lower() not in known and one.name.lower() not in ours)
+
+
+def _reads_only(models: frozenset[str], sql: str) -> bool:
+    """Tell at a glance that a plain query names only models and its own CTEs, as most do. In doubt, say no."""
+    if not _PLAIN.fullmatch(sql):
+        return False
+    harmless = {*_CTE.findall(sql), *_ROW_MAKERS}
+    in_from, table_is_next = [False], False
+    for word in _WORDS.findall(sql):
+        if word.startswith("--"):
+            continue
+        if table_is_next and word not in ("(", *_CLAUSES) and word not in models and word not in harmless:
+            return False
+        if word == "(":
+            in_from.append(table_is_next)
+            continue
+        if word == ")":
+            in_from = in_from[:-1] or [False]
+        elif word in _CLAUSES:
+            in_from[-1] = word == "from"
+        table_is_next = word in ("from", "join") or (word == "," and in_from[-1])
+    return True
 
 
 @lru_cache(maxsize=4)
