@@ -9,6 +9,7 @@ from typing import ClassVar
 from pydantic import Field, NonNegativeInt
 
 from teal_dagster.project.connections import ConnectionConfig
+from teal_dagster.project.files import expanded
 from teal_dagster.project.sections import AnyCase
 
 DEFAULT_POOL_SIZE = 4
@@ -53,4 +54,4 @@ class ServerConfig(ConnectionConfig):
         return next(filter(None, map(self.variable, spellings)), self.db_sslmode or self.db_sslnmode)
 
     def file(self, key: str, root: Path) -> str:
-        return (path := self.setting(key)) and str(root / Path(path).expanduser())
+        return (path := self.setting(key)) and str(root / expanded(path))

@@ -34,6 +34,7 @@ def show_command(
             columns, rows = viewer.failing_rows(node)
         else:
             columns, rows = viewer.query_rows(node) if query else viewer.stored_rows(node)
-    click.echo("\n".join(table_lines(columns, [[cell and mask(cell) for cell in row] for row in rows[:limit]])))
+    cells = [[cell and mask(cell) for cell in row] for row in rows[:limit]]
+    click.echo("\n".join(table_lines([mask(name) for name in columns], cells)))
     if len(rows) > limit:
         notify(f"There are more rows; go on with --offset {offset + limit}.")

@@ -7,7 +7,7 @@ import sqlite3
 import threading
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import dagster as dg
@@ -60,9 +60,14 @@ class PooledEventLogStorage(SqliteEventLogStorage):
                 self._flush()
             elif self._timer is None:
                 # Not a daemon, so that the process cannot end before it.
-                self._timer = threading.Timer(_FLUSH_SECONDS, self._flush)
+                self._timer = threading.Timer(_FLUSH_SECONDS, self._flush_on_time)
                 self._timer.daemon = False
                 self._timer.start()
+
+    def _flush_on_time(self) -> None:
+        # The events go on waiting, and the next write meets the error on a thread that can report it.
+        with suppress(sqlalchemy.exc.OperationalError, OSError):
+            self._flush()
 
     def _flush(self) -> None:
         with self._lock:

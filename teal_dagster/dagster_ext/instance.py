@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import os
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import dagster as dg
+import sqlalchemy
 import yaml
 from filelock import FileLock, Timeout
 
 from teal_dagster.dagster_ext.event_log import PooledEventLogStorage, pooled
-from teal_dagster.errors import UsageError
+from teal_dagster.errors import TealError, UsageError
 from teal_dagster.project.files import STATE_FOLDER, home_folder
 
 _TELEMETRY_OFF = {"telemetry": {"enabled": False}}
+_STORAGE_ERRORS = (sqlalchemy.exc.OperationalError, sqlite3.OperationalError)
 _HEADER = (
     "# Written by teal-dagster, which replaces it. For settings of your own, set DAGSTER_HOME to another folder.\n"
 )
@@ -33,11 +36,21 @@ def open_instance(root: Path, *, ephemeral: bool = False) -> Iterator[dg.Dagster
                 if not os.environ.get("DAGSTER_HOME"):
                     _write_settings(home)
                 instance = dg.DagsterInstance.from_config(str(home))
-        except OSError as error:
-            raise UsageError(f"Cannot keep the run's history: {error}. With --ephemeral none is kept.") from None
-    with instance, pooled(instance):
-        _fail_dead_runs(instance)
-        yield instance
+        except (OSError, *_STORAGE_ERRORS) as error:
+            raise UsageError(_no_history(error)) from None
+    try:
+        with instance, pooled(instance):
+            _fail_dead_runs(instance)
+            yield instance
+    except _STORAGE_ERRORS as error:
+        raise TealError(_no_history(error)) from None
+
+
+def _no_history(error: Exception) -> str:
+    cause = str(getattr(error, "orig", error)).strip()
+    # SQLite's words for a write that the system refused.
+    hint = " Is the disk full?" if cause == "disk I/O error" else ""
+    return f"Cannot keep the run's history: {cause}.{hint} With --ephemeral none is kept."
 
 
 @contextmanager

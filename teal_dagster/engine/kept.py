@@ -11,13 +11,15 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import fsspec
 import pyarrow as pa
+from filelock import FileLock, Timeout
 
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
@@ -92,10 +94,8 @@ class KeptResults:
         if reader is None:
             marks[_VALUE] = base64.b64encode(_pickled(value)).decode()
         schema = (pa.schema([]) if reader is None else reader.schema).with_metadata(marks)
-        new, rows = f"{self.path(model)}.{uuid.uuid4().hex}.new", 0
-        self.files.makedirs(self.folder, exist_ok=True)
-        self._remove_leftovers(model)
-        try:
+        rows = 0
+        with self._scratch_file(model) as new:
             with self.files.open(new, "wb") as file, pa.ipc.new_stream(file, schema) as writer:
                 for batch in reader or ():
                     writer.write_batch(batch)
@@ -103,10 +103,23 @@ class KeptResults:
             with self.files.open(new, "rb") as file:
                 admit(Kept(pa.ipc.open_stream(file)))
             self.files.mv(new, self.path(model))
-        finally:
-            with suppress(FileNotFoundError):
-                self.files.rm_file(new)
         return None if reader is None else rows
+
+    @contextmanager
+    def _scratch_file(self, model: Model) -> Iterator[str]:
+        new = f"{self.path(model)}.{uuid.uuid4().hex}.new"
+        self.files.makedirs(self.folder, exist_ok=True)
+        self._remove_leftovers(model)
+        with ExitStack() as stack:
+            if "local" in self.files.protocol:
+                _remove_abandoned(Path(self.folder))
+                stack.callback(Path(f"{new}.lock").unlink, missing_ok=True)
+                stack.enter_context(FileLock(f"{new}.lock"))
+            try:
+                yield new
+            finally:
+                with suppress(FileNotFoundError):
+                    self.files.rm_file(new)
 
     def _remove_leftovers(self, model: Model) -> None:
         """A killed process leaves its half-written file. A recent one may be another run's."""
@@ -134,6 +147,15 @@ class KeptResults:
             if int(reader.schema.metadata[_FORMAT]) > FORMAT_VERSION:
                 raise TealError(f"{self.path(model)} was written by a later teal-dagster. Upgrade teal-dagster.")
             yield Kept(reader)
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Remove the scratch files of killed runs. A run that is alive holds its file's lock."""
+    for lock in folder.glob("*.new.lock"):
+        with suppress(Timeout, OSError):
+            with FileLock(lock, timeout=0):
+                lock.with_suffix("").unlink(missing_ok=True)
+            lock.unlink()
 
 
 def _pickled(value: object) -> bytes:

@@ -26,7 +26,7 @@ from teal_dagster.project.files import MODELS, STATE_FOLDER, state_folder
 from teal_dagster.project.handover import Handover, handovers
 from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import ModelProfile
-from teal_dagster.project.secrets import mask
+from teal_dagster.project.secrets import mask, masking_prints
 
 if TYPE_CHECKING:
     from teal_dagster.engine.kept import Kept
@@ -118,7 +118,7 @@ def run_python(run: Run, order: Order, log: logging.Logger, executor: Executor |
     with blaming(model.file), working_in(run.project.root), _turn(run, model, log):
         if run.kept.folder.startswith(str(run.project.root / STATE_FOLDER)):
             state_folder(run.project.root)
-        with _own_traceback():
+        with _own_traceback(), masking_prints():
             execute = executor or _load(run.project.root, model)
             built.rows_written = built.row_count = run.kept.keep(
                 model, execute(TaskContext(run, model, sources, log), profile), admit
@@ -148,6 +148,10 @@ def _turn(run: Run, model: Model, log: logging.Logger) -> Iterator[None]:
 
 def _masking(record: logging.LogRecord) -> bool:
     record.msg, record.args = mask(record.getMessage()), None
+    if record.exc_info:
+        # Dagster formats a traceback after the filters have run.
+        record.msg += "\n" + mask("".join(traceback.format_exception(*record.exc_info)).rstrip())
+        record.exc_info = None
     return True
 
 

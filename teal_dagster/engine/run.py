@@ -16,7 +16,7 @@ from teal_dagster.backends.session import Session
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import Cancelled, TealError
-from teal_dagster.project.files import home_folder
+from teal_dagster.project.files import expanded, home_folder
 from teal_dagster.project.model import Model, Project
 from teal_dagster.project.secrets import remember_if_secret
 
@@ -67,9 +67,7 @@ class Run:
         base = self.frames_path or self.project.config.setting("frames_path")
         if "://" not in base:
             base = str(
-                self.project.root / Path(base).expanduser()
-                if base
-                else home_folder(self.project.root, create=False) / "frames"
+                self.project.root / expanded(base) if base else home_folder(self.project.root, create=False) / "frames"
             )
         return KeptResults(f"{base}/{folder}")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -112,7 +113,8 @@ class AssetReader:
 
     def _raw(self, stage: str, table: str, profile: ModelProfile, connection: str) -> Model:
         file, python = f"{MODELS}/{stage}/{table}.py", None
-        if (self.root / file).exists():
+        # Path.exists raises for a name that is too long.
+        if os.path.exists(self.root / file):  # noqa: PTH110
             with self.findings.collecting():
                 python = read_text(self.root, file)
                 try:

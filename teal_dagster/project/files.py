@@ -46,6 +46,11 @@ def files_under(root: Path, folder: str) -> list[tuple[str, ...]]:
     return found
 
 
+def expanded(path: str) -> Path:
+    """Expand `~`. `Path.expanduser` raises for `~data/x`, which a shell takes as written."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def state_folder(root: Path) -> Path:
     """Return the project's folder for history and kept frames, which ignores itself in git."""
     folder = root / STATE_FOLDER
@@ -58,9 +63,9 @@ def state_folder(root: Path) -> Path:
 def home_folder(root: Path, *, create: bool = True) -> Path:
     """Return the folder of Dagster's instance."""
     if home := os.environ.get("DAGSTER_HOME"):
-        if not Path(home).expanduser().is_dir():
+        if not expanded(home).is_dir():
             raise UsageError(f"DAGSTER_HOME is set to {home}, which is not a folder.")
-        return Path(home).expanduser().resolve()
+        return expanded(home).resolve()
     return state_folder(root) if create else root / STATE_FOLDER
 
 

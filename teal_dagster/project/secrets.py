@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import re
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from typing import Any
 
 MASK = "***"
 _SECRET_NAME = re.compile(
@@ -13,6 +18,7 @@ _SECRET_NAME = re.compile(
 _SHORT = 6
 _PIECE = 16
 _known: set[str] = set()
+_streams_lock = threading.Lock()
 
 
 def remember(secret: str) -> None:
@@ -39,6 +45,43 @@ def mask(text: str) -> str:
         if hidden
         else text
     )
+
+
+class _MaskedStream:
+    def __init__(self, stream: Any) -> None:
+        self.inner, self.users = stream, 0
+
+    def write(self, text: Any) -> Any:
+        if not isinstance(text, str):
+            return self.inner.write(text)
+        self.inner.write(mask(text))
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
+
+
+@contextmanager
+def masking_prints() -> Iterator[None]:
+    """Mask what goes to `sys.stdout` and `sys.stderr`. Blocks on several threads may overlap."""
+    streams: dict[str, _MaskedStream] = {}
+    with _streams_lock:
+        for name in ("stdout", "stderr"):
+            stream = getattr(sys, name)
+            streams[name] = stream if isinstance(stream, _MaskedStream) else _MaskedStream(stream)
+            streams[name].users += 1
+            setattr(sys, name, streams[name])
+    try:
+        yield
+    finally:
+        with _streams_lock:
+            for name, stream in streams.items():
+                stream.users -= 1
+                if not stream.users and getattr(sys, name) is stream:
+                    setattr(sys, name, stream.inner)
 
 
 @lru_cache(maxsize=1)

@@ -5,12 +5,13 @@ Scalars stay text, as they do for Teal's text fields: `password: 0123` and `name
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import yaml
 
-from teal_dagster.errors import Place
+from teal_dagster.errors import Place, ProjectError
 from teal_dagster.project.findings import mistake
 
 MAX_DEPTH = 64
@@ -35,8 +36,13 @@ class Items(list[Any]):
 
 def parse_yaml(text: str, file: str, first_line: int = 1) -> Block:
     """Parse a document whose top level is a mapping. `first_line` is where the text stands in its file."""
+    # YAML refuses a tab even on a line that holds nothing else.
+    text = re.sub(r"(?m)^[ \t]+$", "", text)
     try:
         return _Reader(yaml.parse(text, yaml.CSafeLoader), file, first_line).document()
+    except ProjectError:
+        _refuse_odd_space(text, file, first_line)
+        raise
     except yaml.MarkedYAMLError as error:
         index = error.problem_mark.line if error.problem_mark else 0
         lines = text.split("\n")
@@ -45,10 +51,18 @@ def parse_yaml(text: str, file: str, first_line: int = 1) -> Block:
             hint = "Indent with spaces, not tabs."
         elif error.context_mark and error.context_mark.line != index:
             hint = f"The trouble may begin on line {first_line + error.context_mark.line}. {hint}"
+        _refuse_odd_space(text, file, first_line)
         raise mistake(Place(file, first_line + index), f"Invalid YAML: {error.problem}. {hint}") from None
     except yaml.reader.ReaderError as error:
         line = first_line + text.encode().count(b"\n", 0, error.position)
         raise mistake(Place(file, line), f"Invalid YAML: {error.reason}.") from None
+
+
+def _refuse_odd_space(text: str, file: str, first_line: int) -> None:
+    """Text pasted from a web page looks right, so the parser's own message would not help."""
+    if found := re.search(r"(?m)^[ -]*(\w+:)?\xa0", text):
+        place = Place(file, first_line + text.count("\n", 0, found.start()))
+        raise mistake(place, "Invalid YAML: this line has a no-break space. Type a plain space.") from None
 
 
 class _Reader:
@@ -80,6 +94,8 @@ class _Reader:
         self.values += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
+            if "\0" in event.value:
+                raise mistake(self.place(event), "In double quotes, \\0 is a NUL character. Use single quotes.")
             value = None if not event.style and event.value in _NULLS else event.value
         elif isinstance(event, yaml.SequenceStartEvent):
             value = Items()

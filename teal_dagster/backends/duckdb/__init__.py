@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from teal_dagster.backends.base import Backend
 from teal_dagster.project.connections import ConnectionConfig, Settings
+from teal_dagster.project.files import expanded
 from teal_dagster.project.secrets import remember_if_secret
 from teal_dagster.project.sections import Many
 
@@ -52,7 +53,7 @@ class DuckDBConfig(ConnectionConfig):
 
 
 def _located(path: str, root: Path) -> Path | str:
-    return path if _NOT_A_FILE.match(path) else (root / Path(path).expanduser()).resolve()
+    return path if _NOT_A_FILE.match(path) else (root / expanded(path)).resolve()
 
 
 class DuckDB(Backend):

@@ -31,6 +31,9 @@ _SETTINGS = """
 _DRIVERS_WORDS = re.compile(
     r"\A.*?(ERROR|FATAL):  |\A(\w+: )?\[libpq\] |\s*Query was:.*|\s*\. SQLSTATE: \w+.*", re.DOTALL
 )
+_LOST = re.compile(
+    r"SSL error: unexpected eof|SSL SYSCALL error|closed (the connection )?unexpectedly|no connection to the server"
+)
 
 
 class Link:
@@ -120,9 +123,10 @@ class Link:
         except (adbc.Error, OSError, pa.ArrowException) as error:
             self.backend.raise_if_cancelled()
             # The driver quotes the whole statement before the server's words.
-            raise database_error(
-                _DRIVERS_WORDS.sub("", str(error).replace(f"query '{sql}'", "the query")), sql
-            ) from None
+            message = _DRIVERS_WORDS.sub("", str(error).replace(f"query '{sql}'", "the query"))
+            if _LOST.search(message):
+                message = f"The connection to PostgreSQL was lost, as when the server restarts. {message}"
+            raise database_error(message, sql) from None
 
 
 def _conninfo(backend: Postgres) -> str:
