@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import duckdb
 
@@ -14,6 +15,22 @@ from benchmarks.timing import timed
 
 # Column names and types, the row count, and a checksum that ignores the order of rows. Comparable within one engine.
 Fingerprint = tuple[object, ...]
+
+
+def support_module(name: str) -> Any:
+    """One of the tests' modules. Imported late, because most suites run without the packages that it needs."""
+    try:
+        return import_module(f"tests.{name}")
+    except ModuleNotFoundError as error:
+        raise BenchmarkError(f"this suite needs {error.name}: pip install -e '.[dev]'") from None
+
+
+class Configured(Protocol):
+    """A connection in config.yaml."""
+
+    type_name: ClassVar[str]
+
+    def config(self) -> dict[str, object]: ...
 
 
 class Database(ABC):

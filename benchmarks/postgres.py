@@ -3,24 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from benchmarks import BenchmarkError
-from benchmarks.database import Database
+from benchmarks.database import Database, support_module
 from benchmarks.process import execute
 
 # Only a superuser may ask for a checkpoint. The cluster lets this one in without a password.
 _ADMIN = "postgres"
-
-
-def _test_support() -> Any:
-    """Imported late, because the other suites run without the packages that it needs."""
-    try:
-        return import_module("tests.cluster")
-    except ModuleNotFoundError as error:
-        raise BenchmarkError(f"this suite needs {error.name}: pip install -e '.[dev]'") from None
 
 
 @dataclass(frozen=True)
@@ -71,7 +62,7 @@ class Postgres(Database):
 
 @contextmanager
 def throwaway_postgres() -> Iterator[Postgres]:
-    support = _test_support()
+    support = support_module("cluster")
     if not (binaries := support.server_binaries()):
         raise BenchmarkError(
             "PostgreSQL's server is missing: install it, for example with `apt-get install postgresql`"

@@ -10,7 +10,7 @@ import yaml
 
 import teal_dagster
 from benchmarks import BenchmarkError
-from benchmarks.database import Database
+from benchmarks.database import Configured
 from benchmarks.generator import teal
 from benchmarks.generator.layout import sql_path, write_files
 from benchmarks.process import execute, reported, with_peak
@@ -27,7 +27,7 @@ def our_command(*arguments: str) -> list[str]:
 @dataclass(frozen=True)
 class SqlModel:
     name: str
-    database: Database
+    database: Configured
     query: str
     profile: Mapping[str, object] = field(default_factory=dict)
 

@@ -4,6 +4,7 @@ It runs in the peer's environment too, so it imports nothing of ours.
 """
 
 import json
+import os
 import runpy
 from pathlib import Path
 
@@ -16,4 +17,6 @@ if __name__ == "__main__":
     # The web server asks for a job's own snapshot only when that job is opened.
     snapshot = RepositorySnap.from_def(repository, defer_snapshots=True)
     serialize_value(snapshot)
-    print(json.dumps({"assets": len(snapshot.asset_nodes)}))
+    print(json.dumps({"assets": len(snapshot.asset_nodes)}), flush=True)
+    # A code server stays up, so nobody waits for it to free all this.
+    os._exit(0)

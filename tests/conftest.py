@@ -1,7 +1,8 @@
 import os
 
 import pytest
-from cluster import Cluster, server_binaries
+from cluster import Cluster, free_port, server_binaries
+from mysql_server import MySQLServer, mysql_binary
 from workspace import Workspace
 
 from teal_dagster.project import secrets
@@ -32,6 +33,14 @@ def postgres():
         yield cluster
 
 
+@pytest.fixture(scope="session")
+def mysql():
+    if not mysql_binary():
+        pytest.skip("MariaDB's server is missing: install it, for example with `apt-get install mariadb-server`")
+    with MySQLServer(free_port(), "--innodb-flush-log-at-trx-commit=0") as server:
+        yield server
+
+
 @pytest.fixture
 def workspace_on(request, tmp_path):
     """Make a project whose connections `default` and `other` have these types."""
@@ -39,6 +48,8 @@ def workspace_on(request, tmp_path):
     def config(name, kind):
         if kind == "duckdb":
             return {"path": f"store/{name}_db.duckdb"}
+        if kind == "clickhouse":
+            return {"path": "store/clickhouse"}
         return request.getfixturevalue(kind).new_database()
 
     def make(*types, folder="project"):

@@ -30,6 +30,8 @@ def test_the_command_and_then_dagster_build_the_same_rows(example):
     subprocess.run([BIN / "teal-dagster", "run", "--project-path", example], check=True)
     first = row_counts(example)
     assert all(first.values())
+    (exported,) = duckdb.execute("select count(*) from read_parquet(?)", [f"{example}/out/*.parquet"]).fetchone()
+    assert exported == first["mart.daily_revenue"]
     subprocess.run(
         [BIN / "dagster", "asset", "materialize", "-f", example / "definitions.py", "--select", "*"], check=True
     )

@@ -26,7 +26,7 @@ def test_it_follows_edits_recovers_from_mistakes_and_ends_all_its_processes(duck
     port = free_port()
     with duck.process("ui", "--port", str(port)) as process:
         try:
-            server = Server(port, process, os.environ)
+            server = Server(port, process, os.environ, duck.root)
             assert wait_until(server.assets, 120) == {"s/a"}
             assert [run["status"] for run in server.runs()] == ["SUCCESS"]
             assert "teal/plan" in str(server.ask(JOBS))

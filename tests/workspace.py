@@ -1,6 +1,5 @@
 """A project in a scratch folder, driven as a user would drive it."""
 
-import json
 import subprocess
 import sys
 import time
@@ -10,24 +9,15 @@ from textwrap import dedent, indent
 
 import dagster as dg
 import duckdb
-import yaml
-from click.testing import CliRunner
 from cluster import connect
 
 from teal_dagster import teal_definitions
-from teal_dagster.cli import main
+from teal_dagster.testing.bench import Bench
+from teal_dagster.testing.bench import ref as ref
 
 BIN = Path(sys.executable).parent
 REPOSITORY = Path(__file__).parent.parent
 ENDLESS = "select count(*) as x from generate_series(1, 900000) a(i), generate_series(1, 900000) b(j) where i + j < 0"
-
-
-def with_profile(sql, profile):
-    return f'{{{{ define "profile.yaml" }}}} {json.dumps(profile)} {{{{ end }}}}{sql}' if profile else sql
-
-
-def ref(name):
-    return f'{{{{ Ref("{name}") }}}}'
 
 
 def wait_until(condition, seconds=60):
@@ -38,46 +28,7 @@ def wait_until(condition, seconds=60):
     return result
 
 
-class Workspace:
-    def __init__(self, root, connections):
-        self.root, self.connections = root, connections
-        self.config, self.profile, self.listed = {}, {"name": "shop"}, {}
-        self.save()
-
-    def save(self):
-        connections = [{"name": name, **entry} for name, entry in self.connections.items()]
-        self.write("config.yaml", yaml.safe_dump({"connections": connections, **self.config}))
-        names = sorted({path.name for path in self.root.glob("assets/models/*")} | self.listed.keys())
-        stages = [{"name": name, "models": self.listed.get(name, [])} for name in names]
-        self.write("profile.yaml", yaml.safe_dump({**self.profile, "models": {"stages": stages}}))
-
-    def write(self, file, content):
-        path = self.root / file
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return path
-
-    def model(self, name, sql, materialization=None, **profile):
-        profile |= {"materialization": materialization} if materialization else {}
-        self.write(f"assets/models/{name.replace('.', '/', 1)}.sql", with_profile(sql, profile))
-        self.save()
-
-    def test(self, name, sql, **profile):
-        self.write(f"assets/tests/{name.removeprefix('root.').replace('.', '/')}.sql", with_profile(sql, profile))
-
-    def cli(self, *args, status=0, **options):
-        result = CliRunner().invoke(main, [*args, "--project-path", str(self.root)], catch_exceptions=False, **options)
-        assert result.exit_code == status, result.output
-        return result.output
-
-    def run(self, *args, status=0):
-        return self.cli("run", "--ephemeral", *args, status=status)
-
-    def statuses(self, *args, status=0, command="run"):
-        output = self.cli(command, "--ephemeral", "--log-output", "json", *args, status=status)
-        lines = [json.loads(line) for line in output.splitlines()]
-        return {line.get("test") or line["model"]: line["status"] for line in lines if "status" in line}
-
+class Workspace(Bench):
     @contextmanager
     def process(self, *args):
         command = [BIN / "teal-dagster", *args, "--project-path", self.root]

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from teal_dagster.engine.plan import Plan
+from teal_dagster.engine.plan_parts import Plan
 from teal_dagster.project.loader import DEFAULT_CONFIG
 from teal_dagster.project.model import Model, Project
 from teal_dagster.project.secrets import mask

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
 import threading
 from abc import ABC, abstractmethod
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from teal_dagster.errors import Cancelled, TealError
 from teal_dagster.project.connections import Connection, ConnectionConfig
+from teal_dagster.project.model import Model
 
 if TYPE_CHECKING:
     from teal_dagster.backends.session import Session
@@ -64,7 +66,9 @@ class Backend(ABC):
     #: Whether creating and altering tables can be rolled back.
     transactional_ddl: ClassVar[bool] = True
     #: Whether a session holds a file against other processes.
-    locks_a_file: ClassVar[bool] = False
+    locks_a_file = False
+    #: The extra of teal-dagster that installs the driver, and the driver's module.
+    extra: ClassVar[tuple[str, str] | None] = None
 
     def __init__(self, connection: Connection, root: Path) -> None:
         self.name = connection.name
@@ -72,6 +76,11 @@ class Backend(ABC):
         self.root = root
         self.cancelled = threading.Event()
         self._sessions: set[Session] = set()
+        if self.extra and not importlib.util.find_spec(self.extra[1]):
+            raise TealError(
+                f"The connection '{self.name}' needs the extra '{self.extra[0]}'. In teal-dagster's folder, run "
+                f"`pip install '.[{self.extra[0]}]'`."
+            )
 
     @classmethod
     def stored_name(cls, name: str) -> str:
@@ -82,6 +91,20 @@ class Backend(ABC):
     def name_problem(cls, config: Any, stage: str, name: str) -> str | None:
         """Say why a model cannot have this name here, if it cannot."""
         return None
+
+    @classmethod
+    def unsupported(cls, model: Model) -> dict[str, str]:
+        """Return the keys of a profile that the database cannot honour, each with the rest of a sentence about it."""
+        return {}
+
+    @classmethod
+    def can_roll_back(cls, script: str) -> bool:
+        """Tell whether a transaction can undo a script, given as SQL or as its template."""
+        return True
+
+    @classmethod
+    def is_reserved(cls, word: str) -> bool:
+        return word in cls.reserved_words
 
     @classmethod
     def relation(cls, schema: str | None, name: str) -> Relation:
@@ -111,7 +134,7 @@ class Backend(ABC):
 
     @classmethod
     def _is_plain(cls, name: str) -> bool:
-        return bool(_PLAIN_NAME.fullmatch(name)) and name.lower() not in cls.reserved_words
+        return bool(_PLAIN_NAME.fullmatch(name)) and not cls.is_reserved(name.lower())
 
     @property
     def lock_order(self) -> str:

@@ -38,6 +38,17 @@ class Draft:
         with self.session.transaction():
             yield
 
+    def afterwards(self, work: Callable[[], object]) -> None:
+        """Do something together with publishing, or else right after it."""
+        work()
+
+    def proof(self) -> str | None:
+        """Where publishing is a swap, return what later tells whether it happened. None within a transaction."""
+        return None
+
+    def was_published(self, proof: str) -> bool:
+        return False
+
     def drop(self) -> None:
         if self.stored:
             self.session.execute(f"DROP {self.stored.upper()} {self.sql}")

@@ -52,6 +52,7 @@ def cast_exactly(batch: pa.RecordBatch, column: Column, wanted: pa.DataType) -> 
 class Frame:
     columns: list[Column]
     #: The source's. A target of the same dialect may use the names of the columns' types as they are.
+    #: Empty where the source has no use for that.
     dialect: str
     schema: pa.Schema
     batches: Iterator[pa.RecordBatch]

@@ -8,15 +8,18 @@ from typing import ClassVar
 
 from pydantic import Field, NonNegativeInt
 
+from teal_dagster.errors import TealError
 from teal_dagster.project.connections import ConnectionConfig
 from teal_dagster.project.files import expanded
 from teal_dagster.project.sections import AnyCase
 
 DEFAULT_POOL_SIZE = 4
+_SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 
 
 class ServerConfig(ConnectionConfig):
     default_port: ClassVar[int]
+    stages_are_databases: ClassVar[bool] = False
 
     host: str = ""
     host_env: str = ""
@@ -46,12 +49,16 @@ class ServerConfig(ConnectionConfig):
         return ("host", "database", "user")
 
     def address(self, root: Path) -> Hashable:
-        return self.host, self.host_env, self.port or self.default_port, self.port_env, self.database, self.database_env
+        server = self.host, self.host_env, self.port or self.default_port, self.port_env
+        return server if self.stages_are_databases else (*server, self.database, self.database_env)
 
     def ssl_mode(self) -> str:
         """A variable wins over a value, under either spelling."""
         spellings = ("db_sslmode", "db_sslnmode")
-        return next(filter(None, map(self.variable, spellings)), self.db_sslmode or self.db_sslnmode)
+        mode = next(filter(None, map(self.variable, spellings)), self.db_sslmode or self.db_sslnmode).lower()
+        if mode and mode not in _SSL_MODES:
+            raise TealError(f"'db_sslmode' must be one of {', '.join(_SSL_MODES)}")
+        return mode
 
     def file(self, key: str, root: Path) -> str:
         return (path := self.setting(key)) and str(root / expanded(path))

@@ -14,7 +14,7 @@ from teal_dagster.backends.base import Backend, Relation
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.statements import Statement
 from teal_dagster.backends.types import Column, Family, SqlType
-from teal_dagster.errors import DatabaseError
+from teal_dagster.errors import Cancelled, DatabaseError
 from teal_dagster.project.model import Index
 
 if TYPE_CHECKING:
@@ -40,10 +40,12 @@ class Session(ABC):
 
     draft_class: ClassVar[type[Draft]] = Draft
     text_type: ClassVar[str] = "TEXT"
+    begin_statement: ClassVar[str] = "BEGIN"
 
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.quote, self.literal = backend.quote, backend.literal
+        self.in_transaction = False
 
     @abstractmethod
     def execute(self, statement: str) -> int:
@@ -133,13 +135,16 @@ class Session(ABC):
     def has_rows(self, relation: Relation, condition: str = "1 = 1") -> bool:
         return bool(self.rows(f"SELECT 1 FROM {self.sql(relation)} WHERE {condition} LIMIT 1"))
 
+    def cast(self, expression: str, type_name: str) -> str:
+        return f"CAST({expression} AS {type_name})"
+
     def as_text(self, expression: str) -> str:
-        return f"CAST({expression} AS {self.text_type})"
+        return self.cast(expression, self.text_type)
 
     def moment(self, value: datetime, kind: SqlType) -> str:
         """Write a timestamp: the instant for a type with a zone, and else the wall clock."""
         shown = value if kind.family is Family.TIMESTAMPTZ else value.replace(tzinfo=None)
-        return f"CAST({self.literal(shown.isoformat(' '))} AS {self.type_name(kind)})"
+        return self.cast(self.literal(shown.isoformat(" ")), self.type_name(kind) or "")
 
     def same(self, left: str, right: str, column: Column) -> str:
         """Compare a column in two tables, with NULL equal to NULL."""
@@ -147,6 +152,10 @@ class Session(ABC):
         # Some of these have no equality.
         as_text = (column.type.element or column.type).family in (Family.JSON, Family.OTHER)
         return " IS NOT DISTINCT FROM ".join(map(self.as_text, sides) if as_text else sides)
+
+    def absent(self, value: str, table: str, column: str) -> str:
+        """Test that a value, which is not NULL, is in no row of a table's column."""
+        return f"NOT EXISTS (SELECT 1 FROM {table} AS p WHERE p.{column} = {value})"
 
     def relations(self) -> set[str]:
         """Name all tables and views, as `schema.name` in lower case."""
@@ -157,31 +166,49 @@ class Session(ABC):
         """Return a query's column names and some of its rows, as the database prints them."""
         names = self.column_names(query)
         aliases = [f"c{position}" for position in range(len(names))]
-        source = subquery(query, f"q({', '.join(aliases)})")
         texts = ", ".join(map(self.as_text, aliases))
-        return names, self.rows(f"SELECT {texts} FROM {source} LIMIT {limit} OFFSET {offset}")
+        return names, self.rows(f"{self.renamed(query, aliases, texts)} LIMIT {limit} OFFSET {offset}")
+
+    def renamed(self, query: str, aliases: Sequence[str], select_list: str) -> str:
+        """Select from a query whose columns are named anew, by position."""
+        return f"WITH _teal_rows({', '.join(aliases)}) AS ({query}\n) SELECT {select_list} FROM _teal_rows"
 
     def stage(self, query: str, name: str | None = None) -> tuple[Relation, int]:
         """Store a query's rows in a temporary table; return it and its row count."""
         table = self.backend.relation(None, name or f"_teal_{uuid.uuid4().hex[:12]}")
         return table, self.execute(f"CREATE TEMPORARY TABLE {self.sql(table)} AS {query}")
 
-    def create_table(self, relation: Relation, definition: str) -> None:
-        """Create one of our own tables if it is missing, safely beside other sessions."""
-        with self.turn(relation):
-            if not self.kind(relation):
-                self.create_schema(relation.schema or "")
-                self.execute(f"CREATE TABLE {self.sql(relation)} ({definition})")
+    def create_keyed_table(self, relation: Relation, definition: str) -> None:
+        """Create a table that has one row for each value of its first column, `model`."""
+        self.execute(f"CREATE TABLE {self.sql(relation)} ({definition})")
+
+    def latest(self, relation: Relation) -> str:
+        """Name such a table for reading."""
+        return self.sql(relation)
+
+    def put(self, relation: Relation, key: str, values: str, *, replacing: bool) -> None:
+        """Store one row of such a table, atomically."""
+        with self.transaction():
+            if replacing:
+                self.execute(f"DELETE FROM {self.sql(relation)} WHERE model = {key}")
+            self.execute(f"INSERT INTO {self.sql(relation)} VALUES ({key}, {values})")
 
     def begin(self) -> None:
-        self.execute("BEGIN")
+        self.execute(self.begin_statement)
+        self.in_transaction = True
 
     def commit(self) -> None:
         self.execute("COMMIT")
+        self.in_transaction = False
 
     def rollback(self) -> None:
-        """Roll back, also after a cancel."""
-        self.execute("ROLLBACK")
+        self.in_transaction = False
+        with suppress(Cancelled):
+            self.undo()
+
+    @abstractmethod
+    def undo(self) -> None:
+        """Send ROLLBACK, also after a cancel."""
 
     @contextmanager
     def read_only(self) -> Iterator[None]:
@@ -195,6 +222,9 @@ class Session(ABC):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
+        if self.in_transaction:
+            yield
+            return
         self.begin()
         try:
             yield

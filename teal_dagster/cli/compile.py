@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from teal_dagster.cli.options import print_warnings, task_options, with_project
+from teal_dagster.cli.options import notify, open_run, print_warnings, task_options, with_project
 from teal_dagster.errors import UsageError
 
 if TYPE_CHECKING:
-    from teal_dagster.project.model import Project
+    from teal_dagster.project.model import Model, Project
 
 
 @click.command("compile")
@@ -20,11 +20,37 @@ def compile_command(project: Project, name: str, incremental: bool, task_name: s
     """Print the SQL of a model or test. Opens no database."""
     from teal_dagster.engine.rendering import render
     from teal_dagster.engine.task import Task, default_task_name, parse_input
+    from teal_dagster.project.model import Model
     from teal_dagster.project.secrets import mask
 
     print_warnings(project)
     task = Task(task_name or default_task_name(project), input=parse_input(input_data))
     node = project.find(name)
+    if isinstance(node, Model) and node.output:
+        click.echo(mask(_pipeline_sql(project, node)))
+        return
     if not node.template.text:
         raise UsageError(f"{name} is a Python asset or a column's test, and has no SQL file.")
     click.echo(mask(render(project, node, task, is_incremental=lambda: incremental).sql).strip())
+
+
+def _pipeline_sql(project: Project, model: Model) -> str:
+    """Take the columns from stand-ins in memory, as `check` does, or else do without them."""
+    from teal_dagster.engine.binding import Binder
+    from teal_dagster.project.pipelines.compiler import Compiler, NoCatalog
+    from teal_dagster.project.pipelines.step import NeedsData
+    from teal_dagster.project.selection import select
+
+    with open_run(project) as run:
+        binder = Binder(run, notify, connect=False)
+        binder.check(select(project, [f"+{model.name}"])).findings.raise_errors()
+    if model.name in binder.queries:
+        return binder.queries[model.name]
+    assert model.pipeline and model.output
+    why = binder.report.unchecked[model.name]
+    try:
+        query = Compiler(model.pipeline, project.root, str, NoCatalog()).query(model.output.source)
+    except NeedsData:
+        raise UsageError(f"The SQL of {model.name} depends on its inputs' columns, and {why}.") from None
+    notify(f"The inputs' columns are not known ({why}), so this SQL assumes that none clash or are replaced.")
+    return query

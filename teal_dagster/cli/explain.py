@@ -7,7 +7,7 @@ import click
 from teal_dagster.cli.options import print_warnings, select_option, with_project
 
 if TYPE_CHECKING:
-    from teal_dagster.engine.plan import Format
+    from teal_dagster.engine.plan_parts import Format
     from teal_dagster.project.model import Project
 
 

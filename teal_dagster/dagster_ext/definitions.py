@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -22,6 +23,10 @@ from teal_dagster.engine.raw import Executor
 from teal_dagster.errors import UsageError, did_you_mean
 from teal_dagster.project.loader import load_project
 from teal_dagster.project.model import Check, Model, Project
+
+# Definitions are many small objects that all stay. At Python's default, fruitless searches for garbage among them
+# take a quarter of a load.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def teal_definitions(
@@ -44,6 +49,8 @@ def teal_definitions(
 
             defs = teal_definitions(Path(__file__).parent)
     """
+    if 0 < gc.get_threshold()[0] < _ALLOCATIONS_BETWEEN_COLLECTIONS:
+        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     if not isinstance(project, Project):
         project = load_project(project)
     for warning in project.warnings:

@@ -50,6 +50,10 @@ class ConnectionIOManager(dg.IOManager):
         try:
             if value.model.kind == "raw":
                 built = run_python(self.run, value, context.log, self.executors.get(value.model.name))
+            elif value.model.output:
+                from teal_dagster.engine.outputs import write_output
+
+                built = write_output(self.run, value, context.log.warning)
             else:
                 built = build(self.run, value, context.log.warning)
         except Blocked as blocked:

@@ -27,7 +27,12 @@ SAMPLE = "teal/sample"
 
 def of_model(project: Project, model: Model) -> dict[str, Any]:
     metadata: dict[str, Any] = {"teal/connection": model.connection}
-    if model.kind != "raw":
+    if model.pipeline and model.output:
+        metadata |= {
+            "dagster/uri": mask(model.output.file.path),
+            "teal/source": _code(mask(model.pipeline.text), "yaml"),
+        }
+    elif model.in_database:
         metadata |= {TABLE_NAME: str(relation_of(project, model)), "teal/source": _code(mask(model.template.text))}
     if model.kind != "raw" or model.python:
         metadata |= _link(project, Place(model.file))
@@ -66,10 +71,10 @@ def details(built: Built, model: Model, key_of: Callable[[str | External], dg.As
     return metadata
 
 
-def _code(sql: str) -> dg.MarkdownMetadataValue:
+def _code(sql: str, language: str = "sql") -> dg.MarkdownMetadataValue:
     # Longer than any run of backticks in the text, which therefore stays text.
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", sql))])
-    return dg.MetadataValue.md(f"{fence}sql\n{sql}\n{fence}")
+    return dg.MetadataValue.md(f"{fence}{language}\n{sql}\n{fence}")
 
 
 def of_verdict(verdict: Verdict) -> dict[str, Any]:

@@ -75,11 +75,14 @@ class Specs:
             description=profile.description or None,
             group_name="_".join(map(plain, (*self.names.prefix, model.stage))),
             code_version=model.code_version,
-            kinds={"python"}
-            if model.kind == "raw"
-            else {self.project.connections[model.connection].type_name, model.kind},
+            kinds=self._kinds(model),
             tags=dict.fromkeys(profile.tags, ""),
             owners=list(profile.owners),
             metadata=metadata.of_model(self.project, model),
             partitions_def=self.calendar.definition if self.calendar and profile.partition_by else None,
         )
+
+    def _kinds(self, model: Model) -> set[str]:
+        if model.in_database:
+            return {self.project.connections[model.connection].type_name, model.kind}
+        return {"duckdb", model.output.file.format} if model.output else {"python"}

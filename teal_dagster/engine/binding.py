@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -50,6 +51,8 @@ class Binder:
         self.run, self.project, self.notify, self.connect = run, run.project, notify, connect
         self.report = Report()
         self.shapes: dict[str, _Shape] = {}
+        #: For the outputs of pipelines.
+        self.queries: dict[str, str] = {}
         self.reachable: set[str] = set()
 
     def check(self, names: Collection[str]) -> Report:
@@ -87,6 +90,9 @@ class Binder:
             self.report.unchecked[node.name] = mask(str(error).splitlines()[0])
 
     def _model(self, model: Model) -> None:
+        if model.output:
+            self.shapes[model.name] = _Shape("duckdb", self._pipeline(model))
+            return
         if model.kind in ("custom", "raw"):
             self._take_stored_shape(model)
             raise _Unchecked("a script or Python asset is not run")
@@ -101,6 +107,21 @@ class Binder:
             if model.kind == "incremental" and "IsIncremental" in model.template.names:
                 self._bind(session, model, incremental=True)
             self._profile_columns(session, model, columns + added)
+
+    def _pipeline(self, model: Model) -> list[Column]:
+        from teal_dagster.engine.pipeline_query import bound_query
+        from teal_dagster.project.pipelines.step import NeedsData
+
+        for source in externals(self.project, model):
+            if "://" in source.name or not next(glob.iglob(source.name, recursive=True), None):  # noqa: PTH207
+                raise _Unchecked(f"{source.name} is remote, or not there yet")
+        with self._stand_ins(self.memory, model, {name: self._shape(name) for name in model.reads}) as references:
+            try:
+                query = bound_query(self.project, model, self.memory, references, has_rows=not model.reads)
+            except NeedsData:
+                raise _Unchecked("its columns depend on the rows of a model") from None
+            self.queries[model.name] = query
+            return self.memory.describe(query)
 
     def _profile_columns(self, session: Session, model: Model, columns: list[Column]) -> None:
         profile = model.profile

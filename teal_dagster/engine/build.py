@@ -30,6 +30,7 @@ from teal_dagster.engine.side_tables import batches_table, copy_table, result_ta
 from teal_dagster.engine.sources import Claim
 from teal_dagster.engine.strategies import strategy_for
 from teal_dagster.errors import ProjectError, TealError
+from teal_dagster.project.combinations import no_rollback
 from teal_dagster.project.handover import Handover, handovers, takers
 from teal_dagster.project.model import Check, Model
 from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
@@ -107,7 +108,8 @@ class _Build:
                 with script.locating(query := script.query()):
                     built.rows_written = self._materialize(query.text, copies)
                 self._admit()
-                self._save_record()
+                records.publish(self.draft, self._new_record(), self.record)
+                self.draft.afterwards(self._drop_unused_side_tables)
         built.seconds = time.perf_counter() - self.started
         add_facts(built, self.run, self.session, model, script.sql if kind != "custom" else "", copies)
         return built
@@ -124,66 +126,81 @@ class _Build:
         return bool(batched) and all(source.nothing_waited for source in batched)
 
     def _run_script(self, script: Script) -> int:
-        model = self.model
-        readers: list[Model | Check] = [*takers(self.project, model, Handover.RESULT), *self.project.checks]
-        taken = model.profile.is_data_framed and (
-            self.order.has_outside_takers
-            or any(handovers(self.project, reader).get(model.name) is Handover.RESULT for reader in readers)
-        )
+        model, session = self.model, self.session
+        if model.profile.atomic and not session.backend.can_roll_back(script.sql):
+            raise TealError(no_rollback(self.project.connections[model.connection].type_name))
         if self.order.gate and commits_midway(script):
             raise TealError(
                 "The script commits midway, so a blocking test could not hold its rows back. Drop one of them."
             )
-        result = self.session.draft_class(self.session, result_table(model)) if taken else None
         try:
-            with self.session.transaction():
-                with self.session.scripting(script.statements()):
-                    rows, kept_result = run_script(self.session, script, result)
-                self.side_tables += [result_table(model)] if kept_result else []
+            with session.transaction():
+                with session.scripting(script.statements()):
+                    rows, result = run_script(session, script, keep_result=self._result_is_taken())
                 self._admit()
-                if together := bool(kept_result or self._receipts() or model.profile.retries):
-                    self._save_record()
+                self.side_tables += [result_table(model)] if result else []
+                if together := bool(result or self._receipts() or model.profile.retries):
+                    records.write(session, self.relation, self._new_record(), self.record)
+                    self._drop_unused_side_tables()
+                # Last, since creating a table commits on some databases.
+                if result:
+                    self._keep(result, result_table(model))
         except TealError as error:
-            error.retryable &= not commits_midway(script)
+            error.retryable &= model.profile.atomic and not commits_midway(script)
             raise
         if not together:
             # The script may have written to an attached database, and a transaction can write to only one.
-            with self.session.transaction():
-                self._save_record()
+            with session.transaction():
+                records.write(session, self.relation, self._new_record(), self.record)
+                self._drop_unused_side_tables()
         return rows
+
+    def _result_is_taken(self) -> bool:
+        if not self.model.profile.is_data_framed:
+            return False
+        readers: list[Model | Check] = [*takers(self.project, self.model, Handover.RESULT), *self.project.checks]
+        by_readers = (handovers(self.project, reader).get(self.model.name) is Handover.RESULT for reader in readers)
+        return self.order.has_outside_takers or any(by_readers)
+
+    def _keep(self, rows: Relation, side_table: Relation) -> None:
+        draft = self.session.draft_class(self.session, side_table, self._project_view)
+        with draft.publishing():
+            draft.replace_table(f"SELECT * FROM {self.session.sql(rows)}", ())
 
     def _materialize(self, query: str, copies: Mapping[str, Relation]) -> int | None:
         model, session = self.model, self.session
         if model.kind == "view":
             for name, copy in copies.items():
                 self.side_tables.append(lasting := copy_table(model, self.project.models[name]))
-                draft = session.draft_class(session, lasting, self._project_view)
-                draft.replace_table(f"SELECT * FROM {session.sql(copy)}", ())
+                self._keep(copy, lasting)
             self.draft.replace_view(query)
             return None
         consumers = takers(self.project, model, Handover.NEW_ROWS)
         book = Ledger.of(self.record)
         # With a ledger but no consumer just now, batches are still counted, so that one that returns sees the gap.
         counted = model.appends and bool(consumers or book)
+        self.side_tables += [batches_table(model)] if counted else []
         strategy = strategy_for(self.draft, model, self.indexes, self.run.task.window)
+
+        def add_batch(rows: str) -> None:
+            self.ledger = ledger.add_batch(session, model, consumers, book or Ledger(), rows)
+
         if model.kind == "incremental" and self.has_history:
             batch = Batch.of(session, query)
-            if may_retype(self.session, self._columns(), batch):
+            if may_retype(session, self._columns(), batch):
                 self.draft.expect_retyping()
             if counted:
                 batch.staged()
-            rows = strategy.next(batch)
-            if counted:
-                self.ledger = ledger.add_batch(session, model, consumers, book or Ledger(), self._as_stored(batch))
-        else:
-            rows = strategy.first(query)
-            if counted and book and self.draft.stored == "table" and not (self.refresh or self.emptied):
-                self.ledger = ledger.add_batch(session, model, consumers, book, f"SELECT * FROM {self.draft.sql}")
-            elif counted:
-                rebuilt = bool(book or (self.refresh and self.draft.stored))
-                self.ledger = ledger.begin_epoch(session, model, consumers, rebuilt=rebuilt)
-        self.side_tables += [batches_table(model)] if self.ledger else []
-        return rows
+                strategy.before_append = lambda: add_batch(self._as_stored(batch))
+            return strategy.next(batch)
+        written = strategy.first(query)
+        if counted and book and self.draft.stored == "table" and not (self.refresh or self.emptied):
+            add_batch(f"SELECT * FROM {self.draft.sql}")
+        elif counted:
+            self.ledger = ledger.begin_epoch(
+                book, consumers, rebuilt=bool(book or (self.refresh and self.draft.stored))
+            )
+        return written
 
     def _admit(self) -> None:
         described = self.model.profile.columns
@@ -195,7 +212,7 @@ class _Build:
 
     def _as_stored(self, batch: Batch) -> str:
         names = [(self.session.quote(column.name), column.type.name) for column in self._columns()]
-        return batch.select(", ".join(f"CAST({name} AS {kind}) AS {name}" for name, kind in names))
+        return batch.select(", ".join(f"{self.session.cast(f'q.{name}', kind)} AS {name}" for name, kind in names))
 
     def _protect_history(self) -> None:
         window = self.run.task.window
@@ -215,15 +232,16 @@ class _Build:
         kept = {name: receipt for name, receipt in old.items() if how.get(name) is Handover.NEW_ROWS}
         return kept | {name: asdict(one.receipt) for name, one in self.inputs.sources.items() if one.receipt}
 
-    def _save_record(self) -> None:
-        side_tables = [table.name for table in self.side_tables]
-        for name in set(self.before.get("side_tables", ())) - set(side_tables):
+    def _drop_unused_side_tables(self) -> None:
+        for name in set(self.before.get("side_tables", ())) - {table.name for table in self.side_tables}:
             self.session.draft_class(self.session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
+
+    def _new_record(self) -> records.Record:
+        side_tables = [table.name for table in self.side_tables]
         parts = {"indexes": self.indexes.state, "received": self._receipts(), "side_tables": side_tables}
         parts |= {"run": self.run.task.uuid} if self.model.kind in ("incremental", "custom") else {}
         state = {key: part for key, part in parts.items() if part} | (self.ledger.state if self.ledger else {})
-        record = records.Record(self.model.kind, self.model.code_version, state)
-        records.write(self.session, self.relation, record, self.record)
+        return records.Record(self.model.kind, self.model.code_version, state)
 
     def _columns(self) -> list[Column]:
         return self.session.columns(self.draft.relation)

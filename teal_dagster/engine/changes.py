@@ -13,7 +13,7 @@ from teal_dagster.project.model import Model
 def changed_and_after(run: Run, models: Sequence[Model], notify: Notify, *, results_are_kept: bool) -> list[Model]:
     """Narrow `models` to the changed ones and their descendants."""
     current: set[str] = set()
-    stored = [model for model in models if model.kind != "raw"]
+    stored = [model for model in models if model.in_database]
     for connection in {model.connection for model in stored}:
         with run.session(connection, notify) as session:
             versions, relations = records.code_versions(session), session.relations()
@@ -24,7 +24,8 @@ def changed_and_after(run: Run, models: Sequence[Model], notify: Notify, *, resu
             if model.connection == connection and exists and versions.get(key) == model.code_version:
                 current.add(model.name)
     for model in models:
-        if model.kind == "raw" and results_are_kept:
+        written = not model.output or (run.project.root / model.output.file.path).exists()
+        if not model.in_database and results_are_kept and written:
             with run.kept.open(model) as kept:
                 current |= {model.name} if kept and kept.code_version == model.code_version else set()
     due = reach({model.name for model in models} - current, run.project.downstreams.__getitem__)

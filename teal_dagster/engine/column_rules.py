@@ -41,8 +41,8 @@ class ColumnRules:
             return f"SELECT * FROM {rows} AS t WHERE {self._is_bad(check)}"
         columns = self.session.columns(self.locate(rule.parent)[1])
         key = self.session.quote(named_column(rule.parent_column, columns, "references", check.place).name)
-        parents = f"SELECT 1 FROM {self._rows(rule.parent)} AS p WHERE p.{key} = {name}"
-        return f"SELECT * FROM {rows} AS t WHERE {name} IS NOT NULL AND NOT EXISTS ({parents})"
+        orphan = self.session.absent(name, self._rows(rule.parent), key)
+        return f"SELECT t.* FROM {rows} AS t WHERE {name} IS NOT NULL AND {orphan}"
 
     def _rows(self, name: str) -> str:
         model, relation = self.locate(name)

@@ -84,9 +84,9 @@ def fit(draft: Draft, model: Model, batch: Batch, stored_columns: Sequence[Colum
             raise _refusal(draft, model, change, f"cast it to {stored.type.name} in the query, or alter the column")
     result.added = list(incoming.values())
     if result.blank:
-        nulls = {session.column_key(old.name): f"CAST(NULL AS {old.type.name})" for old in result.blank}
+        nulls = {session.column_key(old.name): session.cast("NULL", old.type.name) for old in result.blank}
         names = [(session.column_key(column.name), session.quote(column.name)) for column in batch.columns]
-        batch.query = batch.select(", ".join(f"{nulls.get(key, name)} AS {name}" for key, name in names))
+        batch.query = batch.select(", ".join(f"{nulls.get(key, f'q.{name}')} AS {name}" for key, name in names))
     return result
 
 

@@ -34,7 +34,13 @@ def add_facts(
                 built.rows_written if model.kind == "table" and built.rows_written else session.count(relation)
             )
         if query:
-            built.lineage = _Tracer(run, session, model, copies).trace(query, list(built.columns))
+            built.lineage = trace_lineage(run, session, model, query, list(built.columns), copies)
+
+
+def trace_lineage(
+    run: Run, session: Session, model: Model, query: str, columns: list[str], copies: Mapping[str, Relation]
+) -> dict[str, list[tuple[str | External, str]]]:
+    return _Tracer(run, session, model, copies).trace(query, columns)
 
 
 class _Tracer:

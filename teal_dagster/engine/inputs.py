@@ -35,7 +35,7 @@ class Inputs:
         return self.project.same_database(source.producer.connection, self.consumer.connection)
 
     def _is_copied(self, source: Source) -> bool:
-        return source.producer.kind != "raw" or source.is_kept_frame or not self._is_local(source)
+        return source.producer.in_database or source.is_kept_frame or not self._is_local(source)
 
     @property
     def connections(self) -> list[str]:

@@ -1,8 +1,8 @@
 """Delivers each batch of a framed incremental to each consumer exactly once.
 
-The producer numbers its batches and stores each with its rows, in one transaction. A consumer stores a receipt with
-its own rows, in one transaction, and that receipt alone decides what it gets next. Afterwards it tells the
-producer, which can then prune; if it dies before that, the batches are merely kept for longer.
+The producer numbers its batches and stores each one ahead of its rows; it counts once the ledger, which is published
+with the rows, says so. A consumer publishes a receipt with its own rows, and that receipt alone decides what it gets
+next. Afterwards it tells the producer, which can then prune; if it dies first, the batches are merely kept longer.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any
 
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
-from teal_dagster.backends.types import Column
+from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.engine import records
 from teal_dagster.engine.evolution import Batch, fit
 from teal_dagster.engine.side_tables import batches_table
@@ -34,10 +34,12 @@ class Receipt:
 
 @dataclass(frozen=True)
 class Ledger:
-    #: Changes whenever the table is built from nothing, since batch numbers then start again.
+    #: Changes whenever the table is built from nothing.
     epoch: str = field(default_factory=lambda: uuid.uuid4().hex)
     #: Whether this epoch replaced rows that consumers may hold.
     rebuilt: bool = False
+    #: The batch with which the epoch began, and the latest.
+    first: int = 0
     batch: int = 0
     #: For each consumer, the last batch that it is known to have.
     delivered: dict[str, int] = field(default_factory=dict)
@@ -74,32 +76,35 @@ class Ledger:
         return known
 
 
-def begin_epoch(session: Session, producer: Model, consumers: Sequence[Model], *, rebuilt: bool) -> Ledger:
+def begin_epoch(before: Ledger | None, consumers: Sequence[Model], *, rebuilt: bool) -> Ledger:
     """Note a build from nothing. Its batch is the table itself."""
-    _prune(session, producer, None)
-    return Ledger(rebuilt=rebuilt, batch=1, delivered={consumer.name: EVERYTHING for consumer in consumers})
+    batch = before.batch + 1 if before else 1
+    return Ledger(rebuilt=rebuilt, first=batch, batch=batch, delivered={one.name: EVERYTHING for one in consumers})
 
 
 def add_batch(session: Session, producer: Model, consumers: Sequence[Model], ledger: Ledger, query: str) -> Ledger:
     """Keep the new rows for the consumers. Rows from before a consumer is first seen count as delivered."""
     delivered = {consumer.name: ledger.delivered.get(consumer.name, ledger.batch) for consumer in consumers}
+    _prune(session, producer, replace(ledger, delivered=delivered))
     ledger = replace(ledger, batch=ledger.batch + 1, delivered=delivered)
-    _prune(session, producer, ledger)
     if consumers:
         log = session.draft_class(session, batches_table(producer))
-        batch = Batch.of(session, f"SELECT q.*, {ledger.batch} AS {BATCH_COLUMN} FROM ({query}) AS q")
-        if log.stored and session.has_rows(log.relation):
-            change = fit(log, producer, batch, session.columns(log.relation))
-            log.alter(change.added, change.retyped, ())
-            log.append(batch.columns, batch.query)
-        else:
-            log.replace_table(batch.query, ())
+        number = session.cast(str(ledger.batch), session.type_name(SqlType(Family.INTEGER, 64)) or "")
+        batch = Batch.of(session, f"SELECT q.*, {number} AS {BATCH_COLUMN} FROM ({query}) AS q")
+        with log.publishing():
+            if log.stored and session.has_rows(log.relation):
+                change = fit(log, producer, batch, session.columns(log.relation))
+                log.alter(change.added, change.retyped, ())
+                log.append(batch.columns, batch.query)
+            else:
+                log.replace_table(batch.query, ())
     return ledger
 
 
-def waiting_rows(session: Session, producer: Model, start: int) -> tuple[Relation, list[Column], str]:
+def waiting_rows(session: Session, producer: Model, start: int, end: int) -> tuple[Relation, list[Column], str]:
     table = batches_table(producer)
-    return table, [one for one in session.columns(table) if one.name != BATCH_COLUMN], f"{BATCH_COLUMN} > {start}"
+    columns = [column for column in session.columns(table) if column.name != BATCH_COLUMN]
+    return table, columns, f"{BATCH_COLUMN} > {start} AND {BATCH_COLUMN} <= {end}"
 
 
 def acknowledge(session: Session, producer: Model, relation: Relation, consumer: Model, receipt: Receipt) -> None:
@@ -114,9 +119,12 @@ def acknowledge(session: Session, producer: Model, relation: Relation, consumer:
                 _prune(session, producer, ledger)
 
 
-def _prune(session: Session, producer: Model, ledger: Ledger | None) -> None:
+def _prune(session: Session, producer: Model, ledger: Ledger) -> None:
+    """Delete what all have received, what an earlier epoch left, and what a build that never published left."""
     log = session.draft_class(session, batches_table(producer))
-    if not (ledger and ledger.delivered):
+    if not ledger.delivered:
         log.drop()
     elif log.stored:
-        session.execute(f"DELETE FROM {log.sql} WHERE {BATCH_COLUMN} <= {min(ledger.delivered.values())}")
+        floor = max(ledger.first, min(ledger.delivered.values()))
+        with log.publishing():
+            log.delete(f"{BATCH_COLUMN} <= {floor} OR {BATCH_COLUMN} > {ledger.batch}")

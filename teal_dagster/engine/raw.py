@@ -22,7 +22,7 @@ from teal_dagster.engine.outcomes import Built, Order
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.sources import Claim, Source, load_arrow
 from teal_dagster.errors import PythonAssetError, TealError, did_you_mean
-from teal_dagster.project.files import MODELS, STATE_FOLDER, state_folder
+from teal_dagster.project.files import MODELS
 from teal_dagster.project.handover import Handover, handovers
 from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import ModelProfile
@@ -116,11 +116,9 @@ def run_python(run: Run, order: Order, log: logging.Logger, executor: Executor |
     fields: dict[str, Any] = {"name": model.table, "stage": model.stage, "connection": model.connection}
     profile = RawProfile.model_construct(**dict(model.profile) | fields)
     with blaming(model.file), working_in(run.project.root), _turn(run, model, log):
-        if run.kept.folder.startswith(str(run.project.root / STATE_FOLDER)):
-            state_folder(run.project.root)
         with _own_traceback(), masking_prints():
             execute = executor or _load(run.project.root, model)
-            built.rows_written = built.row_count = run.kept.keep(
+            built.rows_written = built.row_count = run.keep(
                 model, execute(TaskContext(run, model, sources, log), profile), admit
             )
         for source in sources.values():
@@ -131,7 +129,7 @@ def run_python(run: Run, order: Order, log: logging.Logger, executor: Executor |
 
 def _input_files(run: Run, model: Model) -> list[str]:
     stored = (run.project.models[name] for name in model.reads)
-    return [one.connection for one in stored if one.kind != "raw" and run.backend(one.connection).locks_a_file]
+    return [one.connection for one in stored if one.in_database and run.backend(one.connection).locks_a_file]
 
 
 @contextmanager

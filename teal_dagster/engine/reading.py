@@ -71,6 +71,8 @@ _found: WeakKeyDictionary[Model | Check, list[External]] = WeakKeyDictionary()
 
 
 def _externals(project: Project, model: Model | Check) -> list[External]:
+    if isinstance(model, Model) and model.pipeline and model.output:
+        return sorted({_file(node.file.path) for node in model.pipeline.needed_for(model.output.source) if node.file})
     backend = backend_class(project, model.connection)
     ours = {f"{backend.default_schema}.{copy_name(project.models[name])}".lower() for name in handovers(project, model)}
     trees, known = [], _model_names(project)

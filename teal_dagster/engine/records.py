@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from teal_dagster.backends.base import Relation
+from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.session import Session
 from teal_dagster.engine.run import Run
 from teal_dagster.errors import TealError
 from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
 
 FORMAT_VERSION = 1
+_PENDING = "pending"
 TABLE = Relation(BOOKKEEPING_SCHEMA, "models")
 
 
@@ -27,39 +29,58 @@ def prepare(run: Run, session: Session) -> None:
     """Create the table if it is missing. Called outside a transaction."""
     if session.backend.name not in run.prepared:
         text = session.text_type
-        session.create_table(
-            TABLE, f"model {text}, format_version INTEGER, materialization {text}, code_version {text}, state {text}"
-        )
+        columns = f"model {text}, format_version INTEGER, materialization {text}, code_version {text}, state {text}"
+        with session.turn(TABLE):
+            if not session.kind(TABLE):
+                session.create_schema(BOOKKEEPING_SCHEMA)
+                session.create_keyed_table(TABLE, columns)
         run.prepared.add(session.backend.name)
 
 
 def read(session: Session, relation: Relation) -> Record | None:
+    """Called under the model's turn."""
     columns = "format_version, materialization, code_version, state"
     for version, materialization, code_version, state in session.rows(
-        f"SELECT {columns} FROM {session.sql(TABLE)} WHERE model = {_key(session, relation)}"
+        f"SELECT {columns} FROM {session.latest(TABLE)} WHERE model = {_key(session, relation)}"
     ):
         if version > FORMAT_VERSION:
             raise TealError(
                 f"{relation} was built by a later teal-dagster: its record has format {version}, and this release "
                 f"reads up to {FORMAT_VERSION}. Upgrade teal-dagster."
             )
-        return Record(materialization, code_version, json.loads(state))
+        return _settled(session, relation, Record(materialization, code_version, json.loads(state)))
     return None
+
+
+def _settled(session: Session, relation: Relation, record: Record) -> Record:
+    """Finish what a run that died around a swap left open."""
+    if not (pending := record.state.get(_PENDING)):
+        return record
+    swapped = session.draft_class(session, relation).was_published(pending["proof"])
+    settled = Record(**pending["new" if swapped else "old"])
+    write(session, relation, settled, record)
+    return settled
+
+
+def publish(draft: Draft, record: Record, before: Record | None) -> None:
+    """Make a record true exactly when the draft is published: in its transaction, or by announcing its swap."""
+    session, proof = draft.session, draft.proof()
+    if proof is None:
+        write(session, draft.target, record, before)
+        return
+    old = before or Record("", "")
+    announced = replace(old, state={_PENDING: {"proof": proof, "old": asdict(old), "new": asdict(record)}})
+    draft.afterwards(lambda: write(session, draft.target, record, announced))
+    write(session, draft.target, announced, before)
 
 
 def write(session: Session, relation: Relation, record: Record, before: Record | None) -> None:
     """Replace the record that was read as `before`, under the model's turn."""
     if record == before:
         return
-    if before:
-        forget(session, relation)
     texts = (record.materialization, record.code_version, json.dumps(record.state))
-    values = f"{_key(session, relation)}, {FORMAT_VERSION}, {', '.join(map(session.literal, texts))}"
-    session.execute(f"INSERT INTO {session.sql(TABLE)} VALUES ({values})")
-
-
-def forget(session: Session, relation: Relation) -> None:
-    session.execute(f"DELETE FROM {session.sql(TABLE)} WHERE model = {_key(session, relation)}")
+    values = f"{FORMAT_VERSION}, {', '.join(map(session.literal, texts))}"
+    session.put(TABLE, _key(session, relation), values, replacing=before is not None)
 
 
 def _key(session: Session, relation: Relation) -> str:
@@ -73,5 +94,5 @@ def key(relation: Relation) -> str:
 
 def code_versions(session: Session) -> dict[str, str]:
     """Return them by key, and write nothing."""
-    query = f"SELECT model, code_version FROM {session.sql(TABLE)}"
+    query = f"SELECT model, code_version FROM {session.latest(TABLE)}"
     return dict(session.rows(query)) if session.kind(TABLE) else {}

@@ -15,6 +15,8 @@ from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
 
 def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
     """Return whether there was anything to remove."""
+    if model.output:
+        raise UsageError(f"{model.name} is a pipeline's output. Remove {model.output.file.path} yourself.")
     if model.kind == "raw":
         if rows_only:
             raise UsageError(f"{model.name} is a Python asset. `drop` removes its kept result.")

@@ -16,12 +16,12 @@ from teal_dagster.backends.session import Session
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import Cancelled, TealError
-from teal_dagster.project.files import expanded, home_folder
+from teal_dagster.project.files import STATE_FOLDER, expanded, home_folder, state_folder
 from teal_dagster.project.model import Model, Project
 from teal_dagster.project.secrets import remember_if_secret
 
 if TYPE_CHECKING:
-    from teal_dagster.engine.kept import KeptResults
+    from teal_dagster.engine.kept import Kept, KeptResults
 
 Notify = Callable[[str], None]
 
@@ -70,6 +70,11 @@ class Run:
                 self.project.root / expanded(base) if base else home_folder(self.project.root, create=False) / "frames"
             )
         return KeptResults(f"{base}/{folder}")
+
+    def keep(self, model: Model, value: object, admit: Callable[[Kept], None] = lambda _: None) -> int | None:
+        if self.kept.folder.startswith(str(self.project.root / STATE_FOLDER)):
+            state_folder(self.project.root)
+        return self.kept.keep(model, value, admit)
 
     def backend(self, name: str) -> Backend:
         with self._lock:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlglot
 from sqlglot import exp
 
-from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.statements import Statement, is_query
 from teal_dagster.engine.rendering import Script
@@ -32,21 +32,19 @@ def _body(script: Script) -> list[Statement]:
     return statements
 
 
-def run_script(session: Session, script: Script, result: Draft | None) -> tuple[int, bool]:
-    """Return the number of rows written, and whether `result` now holds the rows of the last statement."""
+def run_script(session: Session, script: Script, *, keep_result: bool) -> tuple[int, Relation | None]:
+    """Return the number of rows written and, if asked for, a temporary table with the last statement's rows."""
     statements, written = _body(script), 0
     for statement in statements:
         with script.locating(statement):
             if control := _control(statement):
                 (session.commit if control == "commit" else session.rollback)()
                 session.begin()
-            elif result and statement is statements[-1] and (query := _as_query(statement, script.dialect)):
-                # Staged first, since a draft may look at a query before it runs it.
-                result.replace_table(f"SELECT * FROM {session.sql(session.stage(query)[0])}", ())
-                return written, True
+            elif keep_result and statement is statements[-1] and (query := _as_query(statement, script.dialect)):
+                return written, session.stage(query)[0]
             else:
                 written += session.perform(statement.text)
-    return written, False
+    return written, None
 
 
 def _as_query(statement: Statement, dialect: str) -> str | None:

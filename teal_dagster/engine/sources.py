@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Column
 from teal_dagster.engine import ledger, records
+from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.ledger import EVERYTHING, Ledger, Receipt
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.side_tables import result_table
@@ -86,12 +87,15 @@ class Source:
     def is_kept_frame(self) -> bool:
         """A Python asset that returns no frame may have written the relation of its name itself."""
         if self.producer.kind != "raw":
-            return False
+            return not self.producer.in_database
         with self.run.kept.open(self.producer) as kept:
             return bool(kept and kept.is_frame)
 
     def copy_to(self, own: Session, target: Session, name: str, how: Handover, claim: Claim | None) -> Relation:
         """Make a temporary table in the target. `own` is a session on the producer's database."""
+        if self.producer.output:
+            with self.written_rows(target if target.backend.dialect == "duckdb" else None) as rows:
+                return rows.copy_to(target, name)
         if self.is_kept_frame:
             with self.run.kept.open(self.producer) as kept:
                 assert kept
@@ -101,6 +105,9 @@ class Source:
 
     def to_python(self, notify: Notify, how: Handover, claim: Claim | None = None, window: Window | None = None) -> Any:
         """Return an Arrow table, or the other value that a Python asset returned."""
+        if self.producer.output:
+            with working_in(self.run.project.root), self.written_rows() as rows:
+                return rows.to_arrow()
         if self.producer.kind == "raw":
             with self.run.kept.open(self.producer) as kept:
                 if kept is None:
@@ -110,6 +117,22 @@ class Source:
             if window:
                 rows = replace(rows, condition=window_condition(session, self.producer, rows.columns, window))
             return rows.to_arrow()
+
+    @contextmanager
+    def written_rows(self, duckdb: Session | None = None) -> Iterator[Rows]:
+        """Read a pipeline's output from its files, in that session or else in memory."""
+        from teal_dagster.backends.duckdb.python import in_memory
+
+        assert self.producer.output
+        file, root = self.producer.output.file, self.run.project.root
+        if not (root / file.path).exists():
+            raise TealError(f"E-IO-001: {file.path} does not exist. Run {self.producer.name} first.")
+        with self.run.kept.open(self.producer) as kept:
+            types = kept.value() if kept and not kept.is_frame else None
+        view = Relation(None, "_teal_written")
+        with nullcontext(duckdb) if duckdb else in_memory() as session:
+            session.execute(f"CREATE OR REPLACE TEMPORARY VIEW {session.sql(view)} AS FROM {file.reader(root, types)}")
+            yield Rows(session, view, session.columns(view))
 
     @contextmanager
     def rows(self, session: Session, how: Handover, claim: Claim | None) -> Iterator[Rows]:
@@ -134,7 +157,7 @@ class Source:
         if not book or start == book.batch:
             self.nothing_waited = True
             return Rows(session, self.relation, whole.columns, "1 = 0")
-        return Rows(session, *ledger.waiting_rows(session, self.producer, start))
+        return Rows(session, *ledger.waiting_rows(session, self.producer, start, book.batch))
 
     def acknowledge(self, consumer: Model, notify: Notify) -> None:
         """Let the producer prune. The consumer has committed, so a failure here must not fail it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from teal_dagster.backends.draft import Draft
@@ -26,6 +26,8 @@ class Append:
 
     def __init__(self, draft: Draft, model: Model, indexes: Indexes, window: Window | None) -> None:
         self.draft, self.session, self.model, self.indexes, self.window = draft, draft.session, model, indexes, window
+        #: Called when the table has its final shape, and none of the new rows.
+        self.before_append: Callable[[], None] = lambda: None
 
     def first(self, query: str) -> int:
         """Build the table from nothing; return the rows written."""
@@ -36,6 +38,7 @@ class Append:
     def next(self, batch: Batch) -> int:
         """Add to a table that has rows; return the rows written."""
         self._reshape(batch, self._stored())
+        self.before_append()
         return self.draft.append(batch.columns, batch.query)
 
     def _replace(self, query: str) -> int:
@@ -134,7 +137,7 @@ class Scd2(Merge):
 
     def _as_first_versions(self, query: str, moment: datetime) -> str:
         kind = SqlType(Family.TIMESTAMPTZ, 6)
-        start, end = self.session.moment(moment, kind), f"CAST(NULL AS {self.session.type_name(kind)})"
+        start, end = self.session.moment(moment, kind), self.session.cast("NULL", self.session.type_name(kind) or "")
         return f"SELECT q.*, {start} AS {VALID_FROM}, {end} AS {VALID_TO} FROM {subquery(query)}"
 
     def _validity(self) -> list[Column]:

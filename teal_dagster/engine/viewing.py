@@ -10,11 +10,12 @@ from teal_dagster.backends.session import Session
 from teal_dagster.backends.statements import is_query
 from teal_dagster.engine.checks import Examiner
 from teal_dagster.engine.failures import blaming
+from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.inputs import Inputs
 from teal_dagster.engine.reading import parse
 from teal_dagster.engine.rendering import Script, render
 from teal_dagster.engine.run import Notify, Run, relation_of
-from teal_dagster.engine.sources import Rows
+from teal_dagster.engine.sources import Rows, Source
 from teal_dagster.errors import TealError, UsageError
 from teal_dagster.project.model import Check, Model
 
@@ -29,6 +30,9 @@ class Viewer:
     offset: int
 
     def stored_rows(self, model: Model) -> Table:
+        if model.output:
+            with working_in(self.run.project.root), Source(self.run, model).written_rows() as rows:
+                return self._page(rows.session, f"SELECT * FROM {rows.session.sql(rows.relation)}")
         if model.kind == "raw":
             return self._kept_rows(model)
         if not self.run.backend(model.connection).exists():
@@ -50,18 +54,25 @@ class Viewer:
         project = self.run.project
         if model.kind == "raw":
             raise UsageError(f"{model.name} is a Python asset, and has no query.")
-        _require_one_query(model, render(project, model, self.run.task))
+        if not model.output:
+            _require_one_query(model, render(project, model, self.run.task))
         inputs = Inputs(self.run, model, {})
         with blaming(model.file), self.run.sessions(inputs.connections, self.notify, create=False) as sessions:
             session, relation = sessions[model.connection], relation_of(project, model)
+            references = {
+                name: session.backend.spell_relation(inputs.copy_one(sessions, name)) for name in inputs.sources
+            }
+            if model.output:
+                from teal_dagster.engine.pipeline_query import bound_query, coding_errors
+
+                with coding_errors(project, model):
+                    return self._page(session, bound_query(project, model, session, references))
             stored = session.kind(relation)
             script = render(
                 project,
                 model,
                 self.run.task,
-                references={
-                    name: session.backend.spell_relation(inputs.copy_one(sessions, name)) for name in inputs.sources
-                },
+                references=references,
                 is_incremental=lambda: model.adds_to_history and stored == "table" and session.has_rows(relation),
                 model_fields=lambda: session.fields(relation) if stored else "",
             )

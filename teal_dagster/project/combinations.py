@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from teal_dagster.project.findings import Findings
-from teal_dagster.project.model import Model
+from teal_dagster.project.handover import Handover, handovers
+from teal_dagster.project.model import Model, Project
 from teal_dagster.project.templates import Template
 
 
@@ -36,3 +37,29 @@ def check_profile(model: Model, has_partitions: bool, findings: Findings) -> Non
 def check_window_use(template: Template, has_partitions: bool, findings: Findings) -> None:
     for name in () if has_partitions else template.names.keys() & {"PartitionStart", "PartitionEnd"}:
         findings.error(template.names[name], f"{name} needs 'partitions' in profile.yaml.")
+
+
+def check_support(project: Project, model: Model, findings: Findings) -> None:
+    """Refuse by name what the model's database cannot guarantee."""
+    connection, profile = project.connections[model.connection], model.profile
+    backend, how = connection.backend, handovers(project, model)
+    blocking = [check for check in project.checks_on[model.name] if check.blocking]
+    for key, why in backend.unsupported(model).items():
+        findings.error(profile.at(key), f"'{key}' {why}")
+    if model.kind == "view" and how and blocking and not backend.transactional_ddl:
+        findings.error(
+            blocking[0].place, f"A test cannot block a view of copied rows on {connection.type_name}. Use a table."
+        )
+    if model.kind != "custom":
+        return
+    if profile.atomic and not backend.can_roll_back("\n;".join([model.body, *model.template.included.values()])):
+        findings.error(profile.at("materialization"), no_rollback(connection.type_name))
+    needing = {"blocking tests": blocking, "'retries'": profile.retries, "new rows": Handover.NEW_ROWS in how.values()}
+    for what in (what for what, used in needing.items() if used and not profile.atomic):
+        findings.error(
+            profile.at("atomic"), f"A script with 'atomic: false' cannot have {what}: that needs a rollback."
+        )
+
+
+def no_rollback(type_name: str) -> str:
+    return f"{type_name} cannot roll this script back if it fails midway. To accept that, set 'atomic: false'."

@@ -65,6 +65,13 @@ class ConnectionType(Protocol):
 
     Config: ClassVar[type[ConnectionConfig]]
     dialect: ClassVar[str]
+    transactional_ddl: ClassVar[bool]
+
+    @classmethod
+    def unsupported(cls, model: Any) -> dict[str, str]: ...
+
+    @classmethod
+    def can_roll_back(cls, script: str) -> bool: ...
 
     @classmethod
     def stored_name(cls, name: str) -> str: ...
@@ -108,6 +115,16 @@ def read_connections(config: ConfigFile, root: Path, findings: Findings) -> dict
         if connection := _read_connection(entry, root, findings):
             connections[entry.name] = connection
     return connections
+
+
+def in_memory(name: str, root: Path) -> Connection:
+    config = Block(Place(name))
+    config["path"], config.places["path"] = f":memory:{name}", config.place
+    connection = _read_connection(
+        _Entry(name=name, type="duckdb", config=config, places={"": config.place}), root, Findings()
+    )
+    assert connection
+    return connection
 
 
 def _read_connection(entry: _Entry, root: Path, findings: Findings) -> Connection | None:

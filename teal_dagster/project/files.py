@@ -10,6 +10,7 @@ from teal_dagster.project.findings import mistake
 
 MAX_FILE_MB = 16
 MODELS = "assets/models"
+PIPELINES = "assets/pipelines"
 TESTS = "assets/tests"
 PROFILE = "profile.yaml"
 STATE_FOLDER = ".teal"

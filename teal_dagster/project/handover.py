@@ -22,7 +22,7 @@ def handover(project: Project, consumer: Model | Check, producer: Model) -> Hand
     persists = isinstance(consumer, Model) and consumer.profile.persist_inputs
     framed = producer.profile.is_data_framed and (python or persists)
     elsewhere = python or not project.same_database(consumer.connection, producer.connection)
-    if producer.kind == "raw" or (
+    if not producer.in_database or (
         producer.kind == "custom" and producer.profile.is_data_framed and (framed or elsewhere)
     ):
         return Handover.RESULT

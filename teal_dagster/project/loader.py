@@ -9,13 +9,14 @@ from teal_dagster.errors import Place, ProjectError
 from teal_dagster.project import combinations, rules
 from teal_dagster.project.assets import AssetReader
 from teal_dagster.project.checks import Placer, with_gate_upstreams
-from teal_dagster.project.connections import ConfigFile, read_connections
-from teal_dagster.project.files import MODELS, PROFILE, project_root, read_text
+from teal_dagster.project.connections import ConfigFile, Connection, in_memory, read_connections
+from teal_dagster.project.files import MODELS, PIPELINES, PROFILE, files_under, project_root, read_text
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.graph import in_order
-from teal_dagster.project.model import Model, Project
+from teal_dagster.project.model import FILES_CONNECTION, Model, Project
 from teal_dagster.project.profiles import ProjectProfile
 from teal_dagster.project.sections import S
+from teal_dagster.project.templates import Template
 from teal_dagster.project.yaml_text import parse_yaml
 
 DEFAULT_CONFIG = "config.yaml"
@@ -39,13 +40,14 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
 
     reader = AssetReader(root, findings)
     models = {model.name: model for model in reader.models(profile)}
-    tests = reader.tests()
-    if profile and not models:
+    tests, no_template = reader.tests(), reader.templates.parse("", "")
+    unread = _add_pipelines(root, models, connections, no_template, findings)
+    if profile and not models and not unread:
         findings.error(Place(PROFILE), f"The project has no models. Write one as {MODELS}/<stage>/<name>.sql.")
 
     models = _in_build_order(models, findings)
     placer = Placer(models, profile.connection if profile else "", findings)
-    checks = placer.place(tests, reader.templates.parse("", ""))
+    checks = placer.place(tests, no_template)
     if any(check.blocking and check.waits_for for check in checks):
         models = _in_build_order(with_gate_upstreams(models, checks), findings)
 
@@ -56,7 +58,10 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     for template in [model.template for model in models.values()] + [test.template for test in tests.values()]:
         combinations.check_window_use(template, has_partitions, findings)
     for refs in [model.upstreams for model in models.values()] + [test.template.refs for test in tests.values()]:
-        rules.check_refs(refs, models, findings)
+        # A pipeline with mistakes has no outputs, and that is reported already.
+        rules.check_refs(
+            {name: at for name, at in refs.items() if name.partition(".")[0] not in unread}, models, findings
+        )
     if config:
         known = [entry.name for entry in config.connections]
         used = {model.connection for model in models.values()} | {check.connection for check in checks}
@@ -92,6 +97,8 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     rules.check_triggers(project, findings)
     if not findings.errors:
         rules.check_copy_names(project, findings)
+        for model in models.values():
+            combinations.check_support(project, model, findings)
     findings.raise_errors()
     return project
 
@@ -103,6 +110,33 @@ def _read_file(root: Path, file: str, schema: type[S], findings: Findings) -> tu
         written = {key for key, value in block.items() if value}
         return schema.read(block, findings), written
     return None, set()
+
+
+def _add_pipelines(
+    root: Path, models: dict[str, Model], connections: dict[str, Connection], no_template: Template, findings: Findings
+) -> set[str]:
+    """Add the outputs to `models`, and return the names of the pipelines that could not be read."""
+    unread = set()
+    for parts in files_under(root, PIPELINES):
+        file = "/".join((PIPELINES, *parts))
+        if not file.lower().endswith((".yaml", ".yml")):
+            continue
+        if len(parts) > 1:
+            findings.warn(Place(file), f"This file is ignored: a pipeline is {PIPELINES}/<name>.yaml.")
+            continue
+        # Imported here, since most projects have no pipeline and sqlglot takes a while.
+        from teal_dagster.project.pipelines.models import outputs_as_models
+
+        connections.setdefault(FILES_CONNECTION, in_memory(FILES_CONNECTION, root))
+        unread.add(Path(file).stem)
+        with findings.collecting():
+            for model in list(outputs_as_models(root, file, models, connections, no_template, findings)):
+                if (other := models.setdefault(model.name, model)) is not model:
+                    findings.error(
+                        Place(file), f"E-NAME-001: The output '{model.name}' has the same name as {other.file}."
+                    )
+            unread.discard(Path(file).stem)
+    return unread
 
 
 def _in_build_order(models: dict[str, Model], findings: Findings) -> dict[str, Model]:

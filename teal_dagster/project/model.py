@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
 from teal_dagster.errors import Place, Problem, UsageError, did_you_mean
 from teal_dagster.project.connections import ConfigFile, Connection
@@ -15,6 +16,11 @@ from teal_dagster.project.profiles import Kind, ModelProfile, Severity
 from teal_dagster.project.templates import Template
 from teal_dagster.project.triggers import Schedule, Sensor
 
+if TYPE_CHECKING:
+    from teal_dagster.project.pipelines.document import Output, Pipeline
+
+#: The DuckDB in memory on which a pipeline runs when it reads no DuckDB model.
+FILES_CONNECTION = "_pipelines"
 VALID_FROM, VALID_TO = "valid_from", "valid_to"
 
 
@@ -37,14 +43,22 @@ class Model:
     upstreams: Mapping[str, Place]
     #: The text of a raw asset's file, if it has one.
     python: str | None = None
+    #: For a pipeline's output.
+    pipeline: Pipeline | None = None
+    output: Output | None = None
 
     @cached_property
     def name(self) -> str:
         return f"{self.stage}.{self.table}"
 
     @property
-    def kind(self) -> Kind:
-        return self.profile.materialization
+    def kind(self) -> Kind | Literal["output"]:
+        return "output" if self.output else self.profile.materialization
+
+    @property
+    def in_database(self) -> bool:
+        """False for a Python asset and a pipeline's output, whose rows are in files."""
+        return self.kind not in ("raw", "output")
 
     @property
     def appends(self) -> bool:
@@ -72,6 +86,8 @@ class Model:
     @property
     def reads(self) -> Collection[str]:
         """The upstreams whose rows it may use."""
+        if self.pipeline and self.output:
+            return dict.fromkeys(node.model for node in self.pipeline.needed_for(self.output.source) if node.model)
         return self.profile.raw_upstreams if self.kind == "raw" else self.template.refs
 
     @cached_property
@@ -84,12 +100,20 @@ class Model:
             found = {Index(f"{self.table}_pkey", True, key): profile.at("primary_key_fields")} | found
         return found if self.kind in ("table", "incremental") else {}
 
+    @property
+    def body(self) -> str:
+        """The template without the profile in it."""
+        return self.template.text.replace(self.template.profile or "", "", 1)
+
     @cached_property
     def code_version(self) -> str:
         """A digest of the SQL, the files it includes and the profile."""
-        body = self.template.text.replace(self.template.profile or "", "", 1)
         profile = self.profile.model_dump_json(exclude={"name"}, exclude_defaults=True)
-        parts = [self.python or body, *self.template.included.values(), profile]
+        parts = [
+            self.pipeline.resolved if self.pipeline else self.python or self.body,
+            *self.template.included.values(),
+            profile,
+        ]
         return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
 
 

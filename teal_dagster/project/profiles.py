@@ -108,6 +108,8 @@ class ModelProfile(Section):
     ignore_changes: Many[str] = ()
     partition_by: str = ""
     full_refresh: bool = True
+    #: With false, a script may do what its database cannot roll back.
+    atomic: bool = True
     retries: NonNegativeInt = 0
     columns: Many[ColumnProfile] = ()
     asset_deps: Many[str] = ()

@@ -36,9 +36,7 @@ def check_connection(
 
 def report_cycle(cycle: list[str], models: Mapping[str, Model], findings: Findings) -> None:
     links = [(models[user], used) for user, used in pairwise(cycle)]
-    by_tests = [
-        (model, used) for model, used in links if used not in (*model.template.refs, *model.profile.raw_upstreams)
-    ]
+    by_tests = [(model, used) for model, used in links if used not in (*model.reads, *model.profile.raw_upstreams)]
     model, used = (by_tests or links)[0]
     message = f"These models depend on each other: {' -> '.join(cycle)}. Remove one of the links."
     if by_tests:
@@ -71,7 +69,7 @@ def check_copy_names(project: Project, findings: Findings) -> None:
     for consumer in consumers:
         copies: dict[str, str] = {}
         stored_name = project.connections[consumer.connection].backend.stored_name
-        for name in handovers(project, consumer).keys() & consumer.template.refs:
+        for name in handovers(project, consumer):
             copy = stored_name(copy_name(project.models[name])).lower()
             if (other := copies.setdefault(copy, name)) != name:
                 both = " and ".join(sorted((name, other)))
@@ -86,7 +84,7 @@ def check_names(models: Iterable[Model], connections: Mapping[str, Connection], 
     for model in models:
         if model.stage.lower() == BOOKKEEPING_SCHEMA:
             findings.error(Place(model.file), f"The schema '{BOOKKEEPING_SCHEMA}' is reserved. Rename the stage.")
-        if (connection := connections.get(model.connection)) is None:
+        if (connection := connections.get(model.connection)) is None or model.output:
             continue
         backend = connection.backend
         if problem := backend.name_problem(connection.config, model.stage, model.table):

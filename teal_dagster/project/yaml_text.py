@@ -19,6 +19,10 @@ MAX_VALUES = 1_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
 
 
+class Quoted(str):
+    """A scalar that was written in quotes, and so is text whatever it looks like."""
+
+
 class Block(dict[str, Any]):
     """A mapping, with the place of each key."""
 
@@ -96,7 +100,13 @@ class _Reader:
         if isinstance(event, yaml.ScalarEvent):
             if "\0" in event.value:
                 raise mistake(self.place(event), "In double quotes, \\0 is a NUL character. Use single quotes.")
-            value = None if not event.style and event.value in _NULLS else event.value
+            value = (
+                None
+                if not event.style and event.value in _NULLS
+                else Quoted(event.value)
+                if event.style
+                else event.value
+            )
         elif isinstance(event, yaml.SequenceStartEvent):
             value = Items()
             while not isinstance(item := next(self.events), yaml.SequenceEndEvent):

@@ -16,8 +16,8 @@ from teal_dagster.project.secrets import remember_if_secret
 from teal_dagster.project.sections import Many
 
 if TYPE_CHECKING:
-    from teal_dagster.backends.duckdb.file import SharedFile
     from teal_dagster.backends.duckdb.session import DuckDBSession
+    from teal_dagster.backends.shared_file import SharedFile
 
 _RESERVED = """
     anti asof at by columns describe generated glob lambda map pivot pivot_longer pivot_wider positional qualify semi
@@ -72,10 +72,10 @@ class DuckDB(Backend):
 
     @cached_property
     def file(self) -> SharedFile:
-        from teal_dagster.backends.duckdb.file import SharedFile
+        from teal_dagster.backends.duckdb.file import DuckDBFile
 
         with self.opening():
-            return SharedFile.at(_located(self.config.setting("path", required=True), self.root))
+            return DuckDBFile.at(_located(self.config.setting("path", required=True), self.root))
 
     @property
     def lock_order(self) -> str:
@@ -88,7 +88,7 @@ class DuckDB(Backend):
     def connect(self, notify: Callable[[str], None], *, alone: bool) -> Iterator[DuckDBSession]:
         from teal_dagster.backends.duckdb.session import DuckDBSession
 
-        with self.file.use(self, notify, alone=alone) as cursor:
+        with self.file.use(self, notify, alone=alone) as handle, handle.cursor() as cursor:
             session = DuckDBSession(self, cursor)
             with self.opening():
                 session.set_up()

@@ -1,27 +1,17 @@
-"""One handle and one lock for each DuckDB file in a process.
-
-A writer shuts out every other process, so runs take turns by a lock file. A run keeps its files open between
-steps, but gives up the idle ones whenever it has to wait for another: two runs then cannot wait for each other.
-"""
+"""Opens a DuckDB file."""
 
 from __future__ import annotations
 
 import os
-import threading
 import time
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
 
 import duckdb
-from filelock import FileLock, Timeout
 
+from teal_dagster.backends.base import Backend
+from teal_dagster.backends.shared_file import SharedFile
 from teal_dagster.errors import TealError
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.duckdb import DuckDB
 
 FORMAT_SETTING = "storage_compatibility_version"
 # Teal links DuckDB 1.x, which cannot open a file in a later format.
@@ -31,115 +21,10 @@ _PATIENCE_VARIABLE = "TEAL_DUCKDB_WAIT_SECONDS"
 _DEFAULT_PATIENCE = 60
 
 
-class SharedFile:
-    _all: ClassVar[dict[Path | str, SharedFile]] = {}
-    _state = threading.Condition()
-    _waiting_for_other_runs = 0
+class DuckDBFile(SharedFile):
+    """Closing the last handle checkpoints, so that no commit stays behind in the log."""
 
-    def __init__(self, path: Path | str) -> None:
-        self.path = path
-        self.turns: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
-        #: The connections whose extensions, parameters and init_sql have been applied to the open handle.
-        self.set_up_for: set[DuckDB] = set()
-        self._handle: duckdb.DuckDBPyConnection | None = None
-        self._opened = ExitStack()
-        self._opening = threading.Lock()
-        self._keepers: set[DuckDB] = set()
-        self._users: Counter[int] = Counter()
-        self._alone: list[int] = []
-
-    @classmethod
-    def at(cls, path: Path | str) -> SharedFile:
-        with cls._state:
-            return cls._all.setdefault(path, cls(path))
-
-    @contextmanager
-    def use(
-        self, backend: DuckDB, notify: Callable[[str], None], *, alone: bool
-    ) -> Iterator[duckdb.DuckDBPyConnection]:
-        with self._admitted(backend, alone):
-            with self._opening, backend.opening():
-                if self._handle is None:
-                    self._handle = self._open(backend, notify)
-                cursor = self._handle.cursor()
-            with cursor:
-                yield cursor
-
-    def let_go(self, backend: DuckDB) -> None:
-        with self._state:
-            self._keepers.discard(backend)
-            self.set_up_for.discard(backend)
-            self._close_if_idle()
-
-    @contextmanager
-    def _admitted(self, backend: DuckDB, alone: bool) -> Iterator[None]:
-        me = threading.get_ident()
-
-        def may_enter() -> bool:
-            if alone:
-                return self._alone[0] == me and self._users.keys() <= {me}
-            return not self._alone or not backend.may_wait
-
-        entered = False
-        try:
-            with self._state:
-                self._alone += [me] if alone else []
-                while not self._state.wait_for(may_enter, _POLL_SECONDS):
-                    backend.raise_if_cancelled()
-                self._users[me] += 1
-                entered = True
-                self._keepers.add(backend)
-            yield
-        finally:
-            with self._state:
-                self._users -= Counter({me: int(entered)})
-                if alone:
-                    self._alone.remove(me)
-                self._state.notify_all()
-                self._close_if_idle()
-
-    def _close_if_idle(self) -> None:
-        wanted_elsewhere = self._waiting_for_other_runs and isinstance(self.path, Path)
-        if self._handle is not None and not self._users and (wanted_elsewhere or not self._keepers):
-            self._handle = None
-            self.set_up_for.clear()
-            self._opened.close()
-
-    def _open(self, backend: DuckDB, notify: Callable[[str], None]) -> duckdb.DuckDBPyConnection:
-        with ExitStack() as stack:
-            if isinstance(self.path, Path):
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                lock = FileLock(f"{self.path}.lock", thread_local=False)
-                self._take_turn(lock, backend, notify)
-                stack.callback(lock.release)
-            # Closing the last handle checkpoints, so that no commit stays behind in the log.
-            handle = stack.enter_context(self._connect(backend, notify))
-            self._opened = stack.pop_all()
-        return handle
-
-    def _take_turn(self, lock: FileLock, backend: DuckDB, notify: Callable[[str], None]) -> None:
-        def taken(timeout: float) -> bool:
-            try:
-                lock.acquire(timeout=timeout)
-            except Timeout:
-                return False
-            return True
-
-        if taken(0):
-            return
-        notify(f"Waiting for another run to finish with {self.path}")
-        with self._state:
-            SharedFile._waiting_for_other_runs += 1
-            for file in self._all.values():
-                file._close_if_idle()
-        try:
-            while not taken(_POLL_SECONDS):
-                backend.raise_if_cancelled()
-        finally:
-            with self._state:
-                SharedFile._waiting_for_other_runs -= 1
-
-    def _connect(self, backend: DuckDB, notify: Callable[[str], None]) -> duckdb.DuckDBPyConnection:
+    def connect(self, backend: Backend, notify: Callable[[str], None]) -> duckdb.DuckDBPyConnection:
         patience = float(os.environ.get(_PATIENCE_VARIABLE) or _DEFAULT_PATIENCE)
         deadline = None
         while True:

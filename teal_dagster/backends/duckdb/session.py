@@ -153,7 +153,7 @@ class DuckDBSession(Session):
         with self.running(query):
             return self.cursor.execute(query).fetchall()
 
-    def rollback(self) -> None:
+    def undo(self) -> None:
         with suppress(duckdb.Error):
             self.cursor.rollback()
 

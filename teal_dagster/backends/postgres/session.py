@@ -31,11 +31,12 @@ def lock_key(name: str) -> int:
 
 class PostgresSession(Session):
     draft_class = PostgresDraft
+    # After waiting for a lock, each statement must see what its last holder committed.
+    begin_statement = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
     def __init__(self, backend: Postgres, link: Link, notify: Callable[[str], None]) -> None:
         super().__init__(backend)
         self.link, self.notify = link, notify
-        self._in_transaction = False
 
     def execute(self, statement: str) -> int:
         self.backend.raise_if_cancelled()
@@ -53,24 +54,13 @@ class PostgresSession(Session):
     def interrupt(self) -> None:
         self.link.cancel()
 
-    def begin(self) -> None:
-        # After waiting for a lock, each statement must see what its last holder committed.
-        self.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
-        self._in_transaction = True
-
-    def commit(self) -> None:
-        super().commit()
-        self._in_transaction = False
-
-    def rollback(self) -> None:
-        self._in_transaction = False
-        with suppress(Cancelled):
-            self.link.execute("ROLLBACK")
+    def undo(self) -> None:
+        self.link.execute("ROLLBACK")
 
     @contextmanager
     def attempt(self, *, keep: bool = True) -> Iterator[None]:
         """Undo the block, and free its locks, if it fails or is not to be kept. The transaction goes on."""
-        inside = self._in_transaction
+        inside = self.in_transaction
         self.execute("SAVEPOINT teal" if inside else "BEGIN")
         done = False
         try:

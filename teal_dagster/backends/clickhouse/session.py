@@ -1,0 +1,227 @@
+"""A ClickHouse session."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from teal_dagster.backends.aside import AsideDraft
+from teal_dagster.backends.base import Relation
+from teal_dagster.backends.clickhouse import transfer, types
+from teal_dagster.backends.clickhouse.lease import Lease
+from teal_dagster.backends.clickhouse.link import Link
+from teal_dagster.backends.frames import Frame
+from teal_dagster.backends.session import RelationKind, Session, subquery
+from teal_dagster.backends.types import Column, Family, SqlType
+from teal_dagster.errors import TealError
+from teal_dagster.project.model import Index
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.clickhouse import ClickHouse
+
+ENGINE = "ENGINE = MergeTree ORDER BY tuple()"
+
+
+class ClickHouseDraft(AsideDraft):
+    """An INSERT of several blocks is not atomic, so every change goes to a clone, which shares the table's files."""
+
+    session: ClickHouseSession
+    _unique: tuple[Index, ...] = ()
+
+    def create_empty(self, columns: Sequence[Column]) -> None:
+        self.session.execute(f"CREATE TABLE {self.sql} ({self.session.definitions(columns)}) {ENGINE}")
+
+    def create_copy(self) -> None:
+        self.session.execute(f"CREATE TABLE {self.sql} CLONE AS {self.session.sql(self.target)}")
+
+    def swap(self) -> None:
+        for lease in self.session.leases:
+            lease.require_held()
+        target = self.session.sql(self.target)
+        self.session.execute(
+            f"EXCHANGE TABLES {self.sql} AND {target}" if self.stored else f"RENAME TABLE {self.sql} TO {target}"
+        )
+
+    def proof(self) -> str | None:
+        self.check()
+        return self.session.fact(self.relation, "toString(uuid)") if self.is_aside else None
+
+    def was_published(self, proof: str) -> bool:
+        return self.session.fact(self.target, "toString(uuid)") == proof
+
+    def create_index(self, index: Index) -> None:
+        self._unique += (index,)
+
+    def check(self) -> None:
+        """ClickHouse has no unique keys."""
+        indexes, self._unique = self._unique, ()
+        for index in indexes:
+            fields = ", ".join(field.removesuffix(" DESC").removesuffix(" ASC") for field in index.fields)
+            repeated = f"SELECT toString(tuple({fields})) FROM {self.sql} GROUP BY {fields} HAVING count() > 1"
+            for (key,) in self.session.rows(f"{repeated} AND arrayAll(n -> n = 0, [{_null_tests(fields)}]) LIMIT 1"):
+                raise TealError(f"The key {key} is repeated, against {index.name} on {fields}.")
+
+    def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
+        changes = [f"MODIFY COLUMN {self.session.definitions([column])}" for column in retyped]
+        changes += [f"ADD COLUMN {self.session.definitions([column])}" for column in added]
+        if changes:
+            self.step_aside()
+            self.session.execute(f"ALTER TABLE {self.sql} {', '.join(changes)}")
+
+    def append(self, columns: Sequence[Column], query: str) -> int:
+        self.step_aside()
+        before = self.session.count(self.relation)
+        super().append(columns, query)
+        return self.session.count(self.relation) - before
+
+    def delete(self, condition: str) -> int:
+        self.step_aside()
+        return self.session.execute(f"ALTER TABLE {self.sql} DELETE WHERE {condition}")
+
+    def merge(self, columns: Sequence[Column], keys: Sequence[Column], query: str) -> None:
+        # A copy and not a mutation, which runs outside the session and cannot see the new rows.
+        names, kept = self.session.names(keys), self.session.sql(self.scratch("old"))
+        self.step_aside()
+        self.session.execute(f"CREATE TABLE {kept} AS {self.sql}")
+        self.session.execute(
+            f"INSERT INTO {kept} SELECT * FROM {self.sql} WHERE ({names}) NOT IN (SELECT {names} FROM ({query})) "
+            "SETTINGS transform_null_in = 1"
+        )
+        self.session.execute(f"EXCHANGE TABLES {kept} AND {self.sql}")
+        self.session.execute(f"DROP TABLE {kept} SYNC")
+        self.append(columns, query)
+
+
+def _null_tests(fields: str) -> str:
+    """As elsewhere, keys with a NULL never clash."""
+    return f"toUInt8(isNull(nullIf(tuple({fields}) = tuple({fields}), 0)))"
+
+
+class ClickHouseSession(Session):
+    draft_class = ClickHouseDraft
+    text_type = "Nullable(String)"
+    backend: ClickHouse
+
+    def __init__(self, backend: ClickHouse, link: Link, notify: Callable[[str], None]) -> None:
+        super().__init__(backend)
+        self.link, self.notify = link, notify
+        self.leases: list[Lease] = []
+
+    def execute(self, statement: str) -> int:
+        self.backend.raise_if_cancelled()
+        self.link.execute(statement)
+        return 0
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        self.backend.raise_if_cancelled()
+        return self.link.rows(query)
+
+    def interrupt(self) -> None:
+        self.link.cancel()
+
+    def begin(self) -> None:
+        """There are no transactions. Drafts swap, and what else would need one is refused as the project loads."""
+
+    commit = undo = begin
+
+    @contextmanager
+    def read_only(self) -> Iterator[None]:
+        # For the rest of the session.
+        self.execute("SET readonly = 2")
+        yield
+
+    @contextmanager
+    def turn(self, relation: Relation) -> Iterator[None]:
+        if self.backend.locks_a_file:
+            with self.backend.file.turns[str(relation)]:
+                yield
+            return
+        lease = Lease(self.link, str(relation))
+        with lease.held(lambda: self.notify(f"Waiting for another step to finish with {relation}")):
+            self.leases.append(lease)
+            try:
+                yield
+            finally:
+                self.leases.remove(lease)
+
+    def create_schema(self, name: str) -> None:
+        if not self.value(f"SELECT count() FROM system.databases WHERE name = {self.literal(name)}"):
+            self.execute(f"CREATE DATABASE IF NOT EXISTS {self.quote(name)} ENGINE = Atomic")
+
+    def fact(self, relation: Relation, expression: str) -> str | None:
+        naming = f"database = {self.literal(relation.schema or '')} AND name = {self.literal(relation.name)}"
+        return next(
+            (str(fact) for (fact,) in self.rows(f"SELECT {expression} FROM system.tables WHERE {naming}")), None
+        )
+
+    def kind(self, relation: Relation) -> RelationKind | None:
+        engine = self.fact(relation, "engine")
+        return None if engine is None else "view" if engine == "View" else "table"
+
+    def column_key(self, name: str) -> str:
+        return name
+
+    def columns(self, relation: Relation) -> list[Column]:
+        return [
+            Column(name, types.shared_type(kind))
+            for name, kind, *_ in self.rows(f"DESCRIBE TABLE {self.sql(relation)}")
+        ]
+
+    def describe(self, query: str) -> list[Column]:
+        found = [Column(name, types.shared_type(kind)) for name, kind, *_ in self.rows(f"DESCRIBE ({query}\n)")]
+        return [replace(one, type=replace(one.type, name=types.nullable(one.type.name))) for one in found]
+
+    def definitions(self, columns: Sequence[Column]) -> str:
+        return ", ".join(f"{self.quote(column.name)} {column.type.name}" for column in columns)
+
+    def stage(self, query: str, name: str | None = None) -> tuple[Relation, int]:
+        table = self.create_temporary(name or f"_teal_{uuid.uuid4().hex[:12]}", self.describe(query))
+        self.execute(f"INSERT INTO {self.sql(table)} {query}")
+        return table, self.count(table)
+
+    def create_temporary(self, name: str, columns: Sequence[Column]) -> Relation:
+        # On disk: the default engine would hold it all in memory.
+        self.execute(f"CREATE TEMPORARY TABLE {self.quote(name)} ({self.definitions(columns)}) {ENGINE}")
+        return Relation(None, name)
+
+    def indexes(self, relation: Relation) -> list[Index]:
+        return []
+
+    def type_name(self, wanted: SqlType) -> str | None:
+        return types.type_name(wanted)
+
+    def moment(self, value: datetime, kind: SqlType) -> str:
+        shown = value.astimezone(UTC) if kind.family is Family.TIMESTAMPTZ else value
+        return self.cast(self.literal(shown.replace(tzinfo=None).isoformat(" ")), types.type_name(kind) or "")
+
+    def absent(self, value: str, table: str, column: str) -> str:
+        return f"{value} NOT IN (SELECT p.{column} FROM {table} AS p WHERE p.{column} IS NOT NULL)"
+
+    def renamed(self, query: str, aliases: Sequence[str], select_list: str) -> str:
+        return f"SELECT {select_list} FROM {subquery(query, 'q(' + ', '.join(aliases) + ')')}"
+
+    def create_keyed_table(self, relation: Relation, definition: str) -> None:
+        engine = "ENGINE = ReplacingMergeTree ORDER BY model SETTINGS allow_nullable_key = 1"
+        self.execute(f"CREATE TABLE IF NOT EXISTS {self.sql(relation)} ({definition}) {engine}")
+
+    def latest(self, relation: Relation) -> str:
+        return f"{self.sql(relation)} FINAL"
+
+    def put(self, relation: Relation, key: str, values: str, *, replacing: bool) -> None:
+        self.execute(f"INSERT INTO {self.sql(relation)} SELECT {key}, {values}")
+
+    def export(
+        self, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
+    ) -> AbstractContextManager[Frame]:
+        return transfer.export(self, relation, columns, condition)
+
+    def load(self, name: str, frame: Frame) -> Relation:
+        return transfer.load(self, name, frame)
+
+    @contextmanager
+    def driver_connection(self) -> Iterator[Any]:
+        yield self.link.client

@@ -1,0 +1,17 @@
+"""The behaviour that every backend must show, as pytest tests.
+
+from teal_dagster.testing import BackendSuite
+
+class TestMyDatabase(BackendSuite):
+    @pytest.fixture
+    def connection(self):
+        return {"type": "mydb", "config": {...}}  # on a new, empty database
+"""
+
+import pytest
+
+pytest.register_assert_rewrite(f"{__name__}.bench", f"{__name__}.suite")
+
+from teal_dagster.testing.suite import BackendSuite  # noqa: E402
+
+__all__ = ["BackendSuite"]
