@@ -8,6 +8,7 @@ import time
 from datetime import date, datetime, timedelta
 
 import pytest
+from cluster import free_port
 from test_transfer_types import ONLY, SHARED, decimal, generated_table
 from workspace import read_until, ref, wait_until
 
@@ -180,6 +181,15 @@ def test_a_missing_extra_names_the_install_command(workspace_on, monkeypatch):
         importlib.util, "find_spec", lambda name, *rest: None if name == "clickhouse_connect" else find(name, *rest)
     )
     assert "pip install '.[clickhouse]'" in workspace.run(status=1)
+
+
+@pytest.mark.parametrize("kind", ["mysql", "clickhouse"])
+def test_a_mistyped_tls_mode_is_refused(workspace_on, kind):
+    workspace = workspace_on("duckdb")
+    config = {"host": "127.0.0.1", "port": free_port(), "database": "app", "user": "u", "db_sslmode": "disabled"}
+    workspace.connections["default"].update(type=kind, config=config)
+    workspace.model("s.a", "select 1 as x")
+    assert "'db_sslmode' must be one of" in workspace.run(status=1)
 
 
 def test_mysql_tls_and_a_wrong_password(workspace_on, mysql):

@@ -36,8 +36,6 @@ from dagster._core.execution.plan.step import ExecutionStep
 from dagster._core.execution.retries import RetryMode, get_retries_config
 from dagster._core.execution.tags import get_tag_concurrency_limits_config
 
-from teal_dagster.dagster_ext.event_log import pooled
-from teal_dagster.dagster_ext.instance import alive
 from teal_dagster.dagster_ext.names import CORES_TAG, MODEL_TAG, PYTHON_TAG
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.run import Run
@@ -77,6 +75,10 @@ class ThreadExecutor(dg.Executor):
     def execute(
         self, plan_context: PlanOrchestrationContext, execution_plan: ExecutionPlan
     ) -> Iterator[dg.DagsterEvent]:
+        # Here, so that loading definitions does not import SQLAlchemy.
+        from teal_dagster.dagster_ext.event_log import pooled
+        from teal_dagster.dagster_ext.instance import alive
+
         yield dg.DagsterEvent.engine_event(
             plan_context,
             f"Executing up to {self._width(execution_plan)} steps at a time on threads (pid: {os.getpid()})",
