@@ -141,7 +141,7 @@ def test_a_signal_stops_the_query_and_keeps_the_old_rows(workspace_on, kind):
     workspace.model("s.a", "select 1 as x")
     workspace.run()
     slow = {
-        "mysql": "select benchmark(1e11, md5(rand())) as x",
+        "mysql": "select benchmark(1e11, sha2(rand(), 256)) as x",
         "clickhouse": "select max(sipHash64(number)) as x from numbers(1e13)",
     }
     workspace.model("s.a", slow[kind])
