@@ -186,3 +186,17 @@ def test_python_that_takes_connections_out_of_order_does_not_deadlock(workspace_
     workspace.model("s.script", f"select * from {ref('s.a')}", "custom", raw_upstreams=["s.pause"])
     with workspace.process("run", "--ephemeral", "--exclude", "s.a") as process:
         assert process.wait(60) == 0
+
+
+def test_an_asset_can_finish_while_another_imports_pandas(duck):
+    duck.python("s.importing", "import pandas")
+    code = """
+        import sys, time
+        import teal_dagster.engine.kept
+        while "pandas" not in sys.modules:
+            time.sleep(0.001)
+    """
+    duck.python("s.quick", code)
+    with duck.process("run", "--ephemeral", "--threads", "2") as process:
+        output, _ = process.communicate(timeout=60)
+    assert (process.returncode, "2 ok" in output) == (0, True), output

@@ -13,6 +13,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -31,7 +32,8 @@ _FORMAT, _CODE_VERSION, _VALUE = b"teal:format", b"teal:code_version", b"teal:va
 
 def as_reader(value: object) -> pa.RecordBatchReader | None:
     """Return the rows of a DataFrame or of anything that speaks Arrow, and None for other values."""
-    pandas = sys.modules.get("pandas")
+    # Through import_module, which waits if another step's thread is still importing it.
+    pandas = import_module("pandas") if "pandas" in sys.modules else None
     try:
         if pandas and isinstance(value, pandas.DataFrame):
             # A named index, as after groupby, is data; an unnamed one is only the rows' numbers.
