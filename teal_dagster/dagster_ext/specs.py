@@ -21,7 +21,7 @@ _FILES = "files"
 class Specs:
     def __init__(self, names: Names, translator: TealTranslator | None = None) -> None:
         self.names, self.project, self.translator = names, names.project, translator
-        self.calendar = self.project.partitions and Calendar(self.project.partitions)
+        self.calendar = Calendar(self.project.partitions) if self.project.partitions else None
         self._specs: dict[str, dg.AssetSpec] = {}
         remember_template_secrets(self.project)
         # A translated key is known only from the whole spec, which needs the upstreams' keys.
