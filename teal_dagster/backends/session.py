@@ -106,6 +106,10 @@ class Session(ABC):
         """Surrounds a user's script, inside its transaction, to undo settings that would outlast the session."""
         yield
 
+    def use_time_zone(self, zone: str) -> None:
+        """Read and print moments in this IANA zone, for the rest of the session. Called outside a transaction."""
+        self.execute(f"SET TIME ZONE {self.literal(zone)}")
+
     def sql(self, relation: Relation) -> str:
         return ".".join(self.quote(name) for name in (relation.schema, relation.name) if name)
 

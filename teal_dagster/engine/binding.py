@@ -17,7 +17,7 @@ from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.reading import externals
 from teal_dagster.engine.rendering import render
 from teal_dagster.engine.run import Notify, Run, relation_of
-from teal_dagster.engine.strategies import window_condition
+from teal_dagster.engine.windows import window_condition
 from teal_dagster.errors import DatabaseError, Place, Problem, ProjectError, TealError
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.handover import copy_name, handovers

@@ -28,7 +28,8 @@ from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.scripts import commits_midway, run_script
 from teal_dagster.engine.side_tables import batches_table, copy_table, result_table
 from teal_dagster.engine.sources import Claim
-from teal_dagster.engine.strategies import strategy_for
+from teal_dagster.engine.strategies import STRATEGIES
+from teal_dagster.engine.windows import ReplaceWindow
 from teal_dagster.errors import ProjectError, TealError
 from teal_dagster.project.combinations import no_rollback
 from teal_dagster.project.handover import Handover, handovers, takers
@@ -180,7 +181,8 @@ class _Build:
         # With a ledger but no consumer just now, batches are still counted, so that one that returns sees the gap.
         counted = model.appends and bool(consumers or book)
         self.side_tables += [batches_table(model)] if counted else []
-        strategy = strategy_for(self.draft, model, self.indexes, self.run.task.window)
+        strategy_class = ReplaceWindow if model.profile.partition_by else STRATEGIES[model.profile.strategy]
+        strategy = strategy_class(self.draft, model, self.indexes, self.run.task.window)
 
         def add_batch(rows: str) -> None:
             self.ledger = ledger.add_batch(session, model, consumers, book or Ledger(), rows)

@@ -16,7 +16,7 @@ from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.ledger import EVERYTHING, Ledger, Receipt
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.side_tables import result_table
-from teal_dagster.engine.strategies import window_condition
+from teal_dagster.engine.windows import window_condition
 from teal_dagster.errors import TealError
 from teal_dagster.project.handover import Handover
 from teal_dagster.project.model import Model

@@ -1,4 +1,4 @@
-"""How an incremental model's rows reach its table: append, merge, scd2, or a window's replacement."""
+"""How an incremental model's rows reach its table: append, merge or scd2."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from teal_dagster.backends.draft import Draft
-from teal_dagster.backends.session import Session, subquery
+from teal_dagster.backends.session import subquery
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.engine.evolution import Batch, fit
 from teal_dagster.engine.fields import find_column, named_column
@@ -166,37 +166,4 @@ class Scd2(Merge):
         return session.moment(now, kind)
 
 
-class ReplaceWindow(Append):
-    def _replace(self, query: str) -> int:
-        return super()._replace(self._inside(Batch.of(self.session, query)))
-
-    def next(self, batch: Batch) -> int:
-        batch.query = self._inside(batch)
-        batch.staged()
-        self._reshape(batch, self._stored())
-        self.draft.delete(self._condition(self._stored()))
-        return self.draft.append(batch.columns, batch.query)
-
-    def _inside(self, batch: Batch) -> str:
-        return f"{batch.select('*')} WHERE {self._condition(batch.columns)}"
-
-    def _condition(self, columns: Sequence[Column]) -> str:
-        assert self.window
-        return window_condition(self.session, self.model, columns, self.window)
-
-
-def window_condition(session: Session, model: Model, columns: Sequence[Column], window: Window) -> str:
-    """Dates, and timestamps without a zone, are read as the wall clock in the partitions' time zone."""
-    place = model.profile.at("partition_by")
-    column = named_column(model.profile.partition_by, columns, "partition_by", place)
-    if column.type.family not in (Family.DATE, Family.TIMESTAMP, Family.TIMESTAMPTZ):
-        raise mistake(place, f"'partition_by' needs a date or timestamp, and '{column.name}' is {column.type.name}.")
-    name, (start, end) = session.quote(column.name), (window.start, window.end)
-    # A date counts as its midnight.
-    kind = SqlType(Family.TIMESTAMPTZ if column.type.family is Family.TIMESTAMPTZ else Family.TIMESTAMP, 6)
-    return f"{name} >= {session.moment(start, kind)} AND {name} < {session.moment(end, kind)}"
-
-
-def strategy_for(draft: Draft, model: Model, indexes: Indexes, window: Window | None) -> Append:
-    by_name = {"append": ReplaceWindow if model.profile.partition_by else Append, "merge": Merge, "scd2": Scd2}
-    return by_name[model.profile.strategy](draft, model, indexes, window)
+STRATEGIES = {"append": Append, "merge": Merge, "scd2": Scd2}
