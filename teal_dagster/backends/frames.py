@@ -17,7 +17,6 @@ import pyarrow as pa
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.errors import TealError
 
-BATCH_ROWS = 65_536
 WITH_INFINITY = (Family.DATE, Family.TIMESTAMP, Family.TIMESTAMPTZ)
 
 

@@ -22,12 +22,16 @@ from teal_dagster.errors import DatabaseError
 from teal_dagster.project.model import Index
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from teal_dagster.backends.duckdb import DuckDB
     from teal_dagster.backends.frames import Frame
 
 _STREAM = Relation(None, "_teal_stream")
 _LASTING = re.compile("S3_|HTTP|AZURE_|PG_|MYSQL_|SQLITE_|GLOBAL")
 _UNTYPED = '"NULL"'
+# DuckDB sizes a batch only by its rows, and the next ones may be of any width.
+_FETCH_ROWS = 1024
 
 
 class DuckDBDraft(Draft):
@@ -124,7 +128,7 @@ class DuckDBSession(Session):
         with self.running(statement):
             if self.cursor.extract_statements(statement)[-1].type == duckdb.StatementType.SELECT:
                 # It runs only as far as it is read, and it is there for its effects, such as error().
-                deque(cast(Any, self.cursor.sql(statement).to_arrow_reader()), maxlen=0)
+                deque(cast(Any, self.cursor.sql(statement).to_arrow_reader(_FETCH_ROWS)), maxlen=0)
                 return 0
         return self.execute(statement)
 
@@ -207,7 +211,7 @@ class DuckDBSession(Session):
         self, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
     ) -> Iterator[Frame]:
         from teal_dagster.backends.duckdb.transfer import is_infinite, leaving
-        from teal_dagster.backends.frames import BATCH_ROWS, WITH_INFINITY, Frame
+        from teal_dagster.backends.frames import WITH_INFINITY, Frame
 
         finite = []
         # A table is quick to scan twice, and a column less saves the target a tenth of its work.
@@ -217,15 +221,22 @@ class DuckDBSession(Session):
             finite = [one.name for one, infinite in zip(moments, found, strict=True) if not infinite]
         declared, select_list = leaving(columns, finite, to_duckdb=dialect == "duckdb")
         query = f"SELECT {select_list} FROM {self.sql(relation)} WHERE {condition}"
-        with self.running(query):
-            reader: Any = self.cursor.sql(query).to_arrow_reader(BATCH_ROWS)
+        with self.stream(query) as (schema, batches):
+            yield Frame(declared, "duckdb", schema, batches)
 
-        def batches() -> Iterator[Any]:
+    @contextmanager
+    def stream(self, query: str) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+        from teal_dagster.backends.batches import resized
+
+        with self.running(query):
+            reader: Any = self.cursor.sql(query).to_arrow_reader(_FETCH_ROWS)
+
+        def batches() -> Iterator[pa.RecordBatch]:
             with self.running(query):
-                yield from reader
+                yield from resized(reader)
 
         with reader:
-            yield Frame(declared, "duckdb", reader.schema, batches())
+            yield reader.schema, batches()
 
     def load(self, name: str, frame: Frame) -> Relation:
         from teal_dagster.backends.duckdb.transfer import arriving

@@ -15,7 +15,8 @@ import pyarrow.csv
 from pymysql.cursors import SSCursor
 
 from teal_dagster.backends.base import Relation
-from teal_dagster.backends.frames import BATCH_ROWS, Frame, cannot_hold, cast_exactly
+from teal_dagster.backends.batches import BATCH_ROWS
+from teal_dagster.backends.frames import Frame, cannot_hold, cast_exactly
 from teal_dagster.backends.mysql.types import type_name
 from teal_dagster.backends.narrowing import as_json, plain_columns
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
