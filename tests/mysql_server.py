@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -48,6 +49,12 @@ class MySQLServer:
             for statement in statements:
                 cursor.execute(statement)
             return list(cursor.fetchall())
+
+    def load_time_zone(self, zone):
+        loader = ["mariadb-tzinfo-to-sql", f"/usr/share/zoneinfo/{zone}", zone]
+        script = subprocess.run(loader, check=True, capture_output=True, text=True).stdout
+        if not self.sql(f"select 1 from mysql.time_zone_name where name = '{zone}'"):
+            self.sql("use mysql", *re.findall(r"^(?:INSERT INTO|SET @time_zone_id)[^;]*", script, re.MULTILINE))
 
     def new_database(self):
         """A stage is a database, so the whole server is emptied."""

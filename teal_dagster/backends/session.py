@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from teal_dagster.backends.frames import Frame
 
 RelationKind = Literal["table", "view"]
+UTC_NAMES = ("UTC", "Etc/UTC")
 _EXCERPT = re.compile(r"\n+LINE (\d+):.*\n *\^+")
 
 
@@ -149,6 +150,10 @@ class Session(ABC):
         """Write a timestamp: the instant for a type with a zone, and else the wall clock."""
         shown = value if kind.family is Family.TIMESTAMPTZ else value.replace(tzinfo=None)
         return self.cast(self.literal(shown.isoformat(" ")), self.type_name(kind) or "")
+
+    def within(self, expression: str, kind: SqlType, start: datetime, end: datetime) -> str:
+        """Test that a value lies from `start` up to `end`, which are written as `moment` writes them."""
+        return f"{expression} >= {self.moment(start, kind)} AND {expression} < {self.moment(end, kind)}"
 
     def same(self, left: str, right: str, column: Column) -> str:
         """Compare a column in two tables, with NULL equal to NULL."""

@@ -42,4 +42,4 @@ def window_condition(session: Session, model: Model, columns: Sequence[Column], 
     name, (start, end) = session.quote(column.name), (window.start, window.end)
     # A date counts as its midnight.
     kind = SqlType(Family.TIMESTAMPTZ if column.type.family is Family.TIMESTAMPTZ else Family.TIMESTAMP, 6)
-    return f"{name} >= {session.moment(start, kind)} AND {name} < {session.moment(end, kind)}"
+    return session.within(name, kind, start, end)

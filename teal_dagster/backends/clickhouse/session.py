@@ -15,7 +15,7 @@ from teal_dagster.backends.clickhouse import transfer, types
 from teal_dagster.backends.clickhouse.lease import Lease
 from teal_dagster.backends.clickhouse.link import Link
 from teal_dagster.backends.frames import Frame
-from teal_dagster.backends.session import RelationKind, Session, subquery
+from teal_dagster.backends.session import UTC_NAMES, RelationKind, Session, subquery
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Index
@@ -33,10 +33,10 @@ class ClickHouseDraft(AsideDraft):
     _unique: tuple[Index, ...] = ()
 
     def create_empty(self, columns: Sequence[Column]) -> None:
-        self.session.execute(f"CREATE TABLE {self.sql} ({self.session.definitions(columns)}) {ENGINE}")
+        self.session.define(f"CREATE TABLE {self.sql} ({self.session.definitions(columns)}) {ENGINE}")
 
     def create_copy(self) -> None:
-        self.session.execute(f"CREATE TABLE {self.sql} CLONE AS {self.session.sql(self.target)}")
+        self.session.define(f"CREATE TABLE {self.sql} CLONE AS {self.session.sql(self.target)}")
 
     def swap(self) -> None:
         for lease in self.session.leases:
@@ -70,7 +70,7 @@ class ClickHouseDraft(AsideDraft):
         changes += [f"ADD COLUMN {self.session.definitions([column])}" for column in added]
         if changes:
             self.step_aside()
-            self.session.execute(f"ALTER TABLE {self.sql} {', '.join(changes)}")
+            self.session.define(f"ALTER TABLE {self.sql} {', '.join(changes)}")
 
     def append(self, columns: Sequence[Column], query: str) -> int:
         self.step_aside()
@@ -86,7 +86,7 @@ class ClickHouseDraft(AsideDraft):
         # A copy and not a mutation, which runs outside the session and cannot see the new rows.
         names, kept = self.session.names(keys), self.session.sql(self.scratch("old"))
         self.step_aside()
-        self.session.execute(f"CREATE TABLE {kept} AS {self.sql}")
+        self.session.define(f"CREATE TABLE {kept} AS {self.sql}")
         self.session.execute(
             f"INSERT INTO {kept} SELECT * FROM {self.sql} WHERE ({names}) NOT IN (SELECT {names} FROM ({query})) "
             "SETTINGS transform_null_in = 1"
@@ -110,6 +110,8 @@ class ClickHouseSession(Session):
         super().__init__(backend)
         self.link, self.notify = link, notify
         self.leases: list[Lease] = []
+        #: The session's time zone, where it is not the server's.
+        self.zone = ""
 
     def execute(self, statement: str) -> int:
         self.backend.raise_if_cancelled()
@@ -119,6 +121,21 @@ class ClickHouseSession(Session):
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         self.backend.raise_if_cancelled()
         return self.link.rows(query)
+
+    def use_time_zone(self, zone: str) -> None:
+        servers = self.value("SELECT serverTimezone()")
+        self.zone = "" if zone == servers or {zone, servers} <= {*UTC_NAMES} else zone
+        self.execute(f"SET session_timezone = {self.literal(self.zone)}")
+
+    def define(self, statement: str) -> None:
+        """Run DDL. A column without a zone would keep the session's, for every reader, until the server restarts."""
+        if self.zone:
+            self.execute("SET session_timezone = ''")
+        try:
+            self.execute(statement)
+        finally:
+            if self.zone:
+                self.link.execute(f"SET session_timezone = {self.literal(self.zone)}")
 
     def interrupt(self) -> None:
         self.link.cancel()
@@ -195,8 +212,11 @@ class ClickHouseSession(Session):
         return types.type_name(wanted)
 
     def moment(self, value: datetime, kind: SqlType) -> str:
-        shown = value.astimezone(UTC) if kind.family is Family.TIMESTAMPTZ else value
-        return self.cast(self.literal(shown.replace(tzinfo=None).isoformat(" ")), types.type_name(kind) or "")
+        if kind.family is Family.TIMESTAMPTZ:
+            value = value.astimezone(UTC)
+        # The zone is spelled out, since a mutation runs outside the session.
+        name = types.type_name(kind, self.zone) or ""
+        return self.cast(self.literal(value.replace(tzinfo=None).isoformat(" ")), name)
 
     def absent(self, value: str, table: str, column: str) -> str:
         return f"{value} NOT IN (SELECT p.{column} FROM {table} AS p WHERE p.{column} IS NOT NULL)"

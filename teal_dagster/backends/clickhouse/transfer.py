@@ -17,6 +17,7 @@ from teal_dagster.backends.base import Relation
 from teal_dagster.backends.clickhouse.types import type_name
 from teal_dagster.backends.frames import Frame, cannot_hold, is_plain
 from teal_dagster.backends.narrowing import as_json, plain_columns
+from teal_dagster.backends.session import UTC_NAMES
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.errors import DatabaseError
 
@@ -90,7 +91,7 @@ def _checked(batch: pa.RecordBatch, columns: Sequence[Column], schema: pa.Schema
 def load(session: ClickHouseSession, name: str, frame: Frame) -> Relation:
     columns = []
     for column in frame.columns:
-        if (kind := type_name(column.type)) is None:
+        if (kind := type_name(column.type, session.zone)) is None:
             raise cannot_hold(column, "ClickHouse's decimals have at most 76 digits.")
         columns.append(replace(column, type=replace(column.type, name=kind)))
     table, waiting = session.create_temporary(name, columns), list[pa.RecordBatch]()
@@ -132,7 +133,7 @@ def _arriving(column: Column, values: pa.Array, local_zone: str) -> pa.Array:
         low, high = ((limit - datetime(1970, 1, 1)).total_seconds() * per_second for limit in (_FIRST, _AFTER_LAST))
         if ticks["min"] < low or ticks["max"] >= high:
             raise cannot_hold(column, f"ClickHouse's dates run from {_FIRST.year} to {_AFTER_LAST.year - 1}.")
-    if column.type.family is Family.TIMESTAMP and local_zone not in ("UTC", "Etc/UTC"):
+    if column.type.family is Family.TIMESTAMP and local_zone not in UTC_NAMES:
         try:
             return pc.assume_timezone(values, local_zone, ambiguous="earliest")
         except pa.ArrowInvalid as error:

@@ -60,7 +60,8 @@ def shared_type(name: str) -> SqlType:
     return replace(kind, name=name)
 
 
-def type_name(wanted: SqlType) -> str | None:
+def type_name(wanted: SqlType, zone: str = "") -> str | None:
+    """A timestamp without a zone is stored as an instant too: that of its wall clock in `zone`, or in the server's."""
     if wanted.element and is_plain(wanted.element):
         return f"Array({type_name(wanted.element)})"
     digits = max(wanted.size or 0, 6)
@@ -71,7 +72,7 @@ def type_name(wanted: SqlType) -> str | None:
         Family.DECIMAL: f"Decimal({wanted.size}, {wanted.scale})" if 0 < (wanted.size or 0) <= _MAX_DIGITS else None,
         Family.FLOAT: f"Float{wanted.size}",
         Family.DATE: "Date32",
-        Family.TIMESTAMP: f"DateTime64({digits})",
+        Family.TIMESTAMP: f"DateTime64({digits}, '{zone}')" if zone else f"DateTime64({digits})",
         Family.TIMESTAMPTZ: f"DateTime64({digits}, 'UTC')",
         Family.UUID: "UUID",
     }

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
 
 from teal_dagster.backends.aside import AsideDraft
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.mysql import transfer, types
 from teal_dagster.backends.mysql.link import Link
-from teal_dagster.backends.session import RelationKind, Session, subquery
+from teal_dagster.backends.session import UTC_NAMES, RelationKind, Session, subquery
 from teal_dagster.backends.types import Column, Family, SqlType
-from teal_dagster.errors import TealError
+from teal_dagster.errors import DatabaseError, TealError
 from teal_dagster.project.model import Index
 
 if TYPE_CHECKING:
@@ -129,6 +130,7 @@ class MySQLSession(Session):
     def __init__(self, backend: MySQL, link: Link, notify: Callable[[str], None]) -> None:
         super().__init__(backend)
         self.link, self.notify = link, notify
+        self._zone: tzinfo = UTC
 
     def execute(self, statement: str) -> int:
         self.backend.raise_if_cancelled()
@@ -144,6 +146,30 @@ class MySQLSession(Session):
 
     def undo(self) -> None:
         self.link.execute("ROLLBACK")
+
+    def use_time_zone(self, zone: str) -> None:
+        # An offset needs no time zone tables.
+        name = "+00:00" if zone in UTC_NAMES else zone
+        try:
+            self.execute(f"SET time_zone = {self.literal(name)}")
+        except DatabaseError as error:
+            if "time zone" not in str(error):
+                raise
+            raise TealError(
+                f"The server does not know the time zone {zone}, since its time zone tables are empty or out of date. "
+                "Have them loaded with mysql_tzinfo_to_sql (on MariaDB, mariadb-tzinfo-to-sql)."
+            ) from None
+        self._zone = ZoneInfo(zone)
+
+    @contextmanager
+    def _in_utc(self) -> Iterator[None]:
+        before = self.literal(self.value("SELECT @@time_zone"))
+        self.execute("SET time_zone = '+00:00'")
+        try:
+            yield
+        finally:
+            with suppress(TealError):
+                self.link.execute(f"SET time_zone = {before}")
 
     @contextmanager
     def turn(self, relation: Relation) -> Iterator[None]:
@@ -207,19 +233,29 @@ class MySQLSession(Session):
         return f"CAST({expression} AS {types.cast_target(type_name)})"
 
     def moment(self, value: datetime, kind: SqlType) -> str:
-        # The session's zone is UTC, and a literal takes no offset.
-        shown = value.astimezone(UTC) if kind.family is Family.TIMESTAMPTZ and value.tzinfo else value
+        # A literal takes no offset.
+        shown = value.astimezone(self._zone) if kind.family is Family.TIMESTAMPTZ and value.tzinfo else value
         return super().moment(shown, replace(kind, family=Family.TIMESTAMP))
+
+    def within(self, expression: str, kind: SqlType, start: datetime, end: datetime) -> str:
+        if kind.family is not Family.TIMESTAMPTZ:
+            return super().within(expression, kind, start, end)
+        # A comparison goes by the wall clock, which shows an hour twice. It stays, a day wider, for an index to use.
+        near = super().within(expression, kind, start - timedelta(days=1), end + timedelta(days=1))
+        seconds = f"UNIX_TIMESTAMP({expression})"
+        return f"{near} AND {seconds} >= {start.timestamp():f} AND {seconds} < {end.timestamp():f}"
 
     def same(self, left: str, right: str, column: Column) -> str:
         sides = [f"{table}.{self.quote(column.name)}" for table in (left, right)]
         # By its bytes, or a collation would hide a change of case.
         return " <=> ".join(f"CAST({side} AS BINARY)" if column.type.family is Family.TEXT else side for side in sides)
 
+    @contextmanager
     def export(
         self, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
-    ) -> AbstractContextManager[Frame]:
-        return transfer.export(self, relation, columns, condition)
+    ) -> Iterator[Frame]:
+        with self._in_utc(), transfer.export(self, relation, columns, condition) as frame:
+            yield frame
 
     def load(self, name: str, frame: Frame) -> Relation:
         return transfer.load(self, Relation(None, name), frame)
