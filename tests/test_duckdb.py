@@ -82,6 +82,22 @@ def test_a_second_run_waits_says_so_and_outlives_a_killed_first(duck):
     assert duck.rows("s.slow") == [(1,)]
 
 
+def test_a_killed_runs_log_stays_out_of_a_new_file_and_is_kept(duck):
+    duck.model("s.a", "select '{{ TaskID }}' as task", "incremental")
+    duck.model("s.slow", f"{ENDLESS} -- {ref('s.a')}")
+    with duck.process("run", "--task-name", "killed") as process:
+        read_until(process, "s.a")
+    moved = (duck.root / "store/default_db.duckdb").rename(duck.root / "moved.duckdb")
+
+    output = duck.run("--select", "s.a", "--task-name", "next")
+    assert duck.column("s.a") == ["next"]
+    (log,) = duck.root.glob("store/*.wal")
+    assert log.name in output
+    log.rename(f"{moved}.wal")
+    with duckdb.connect(moved) as old:
+        assert old.execute("select task from s.a").fetchall() == [("killed",)]
+
+
 def test_a_file_that_another_program_holds(duck, monkeypatch):
     monkeypatch.setenv("TEAL_DUCKDB_WAIT_SECONDS", "0.2")
     duck.model("s.a", "select 1 as x")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
@@ -45,6 +46,24 @@ def resized(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     # The buffers' size is far quicker to get than `nbytes`, and never less.
     for group in grouped(split(batches), pa.RecordBatch.get_total_buffer_size, len):
         yield pa.concat_batches(group) if len(group) > 1 else group[0]
+
+
+def spooled(reader: pa.RecordBatchReader) -> pa.RecordBatchReader:
+    """Copy a stream to a temporary file without a name, so that its source is free while the copy is read."""
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with tempfile.TemporaryFile() as file:
+            with pa.ipc.new_stream(file, schema) as writer:
+                for batch in split(reader):
+                    writer.write_batch(batch)
+            file.seek(0)
+            yield None
+            yield from pa.ipc.open_stream(file)
+
+    schema, copy = reader.schema.remove_metadata(), batches()
+    # Fills the file. From here on the generator closes it, also if it is dropped unread.
+    next(copy)
+    return pa.RecordBatchReader.from_batches(schema, copy)
 
 
 def _is_too_large(batch: pa.RecordBatch) -> bool:

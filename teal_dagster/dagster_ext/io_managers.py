@@ -81,20 +81,19 @@ class ConnectionIOManager(dg.IOManager):
 
         from teal_dagster.engine.kept import as_data_frame
 
+        wanted = context.dagster_type.typing_type
+        stream = wanted is pa.RecordBatchReader
         if context.has_asset_key and context.asset_key in self.specs.models_by_key:
             model = self.run.project.models[self.specs.models_by_key[context.asset_key]]
             how = Handover.RESULT if model.kind == "custom" else Handover.RELATION
             window = None
             if self.specs.calendar and model.profile.partition_by and context.has_asset_partitions:
                 window = self.specs.calendar.between(*context.asset_partitions_time_window)
-            value = Source(self.run, model).to_python(context.log.warning, how, window=window)
+            value = Source(self.run, model).to_python(context.log.warning, how, window=window, stream=stream)
         else:
             with self.run.session(self.connection, context.log.warning) as session:
-                value = Rows.of(session, self._relation(context)).to_arrow()
-        wanted = context.dagster_type.typing_type
-        if not isinstance(value, pa.Table) or wanted is pa.Table:
-            return value
-        return value.to_reader() if wanted is pa.RecordBatchReader else as_data_frame(value)
+                value = Rows.of(session, self._relation(context)).to_arrow(stream=stream)
+        return as_data_frame(value) if isinstance(value, pa.Table) and wanted is not pa.Table else value
 
     def _relation(self, context: dg.OutputContext | dg.InputContext) -> Relation:
         if not context.has_asset_key:

@@ -22,6 +22,7 @@ import fsspec
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
+from teal_dagster.backends.batches import split
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
 
@@ -99,7 +100,7 @@ class KeptResults:
         rows = 0
         with self._scratch_file(model) as new:
             with self.files.open(new, "wb") as file, pa.ipc.new_stream(file, schema) as writer:
-                for batch in reader or ():
+                for batch in split(reader or ()):
                     writer.write_batch(batch)
                     rows += len(batch)
             with self.files.open(new, "rb") as file:

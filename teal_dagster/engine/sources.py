@@ -59,11 +59,19 @@ class Rows:
         with session.export(self.relation, self.columns, target.backend.dialect, self.condition) as frame:
             return target.load(name, frame)
 
-    def to_arrow(self) -> pa.Table:
+    def to_arrow(self, *, stream: bool = False) -> pa.Table | pa.RecordBatchReader:
         from teal_dagster.backends.duckdb.python import to_arrow
 
         with self.session.export(self.relation, self.columns, "duckdb", self.condition) as frame:
-            return to_arrow(frame)
+            with to_arrow(frame) as reader:
+                return _detached(reader, stream)
+
+
+def _detached(reader: pa.RecordBatchReader, stream: bool) -> pa.Table | pa.RecordBatchReader:
+    """Return the rows in a form that outlasts their source."""
+    from teal_dagster.backends.batches import spooled
+
+    return spooled(reader) if stream else reader.read_all().replace_schema_metadata()
 
 
 def load_arrow(target: Session, name: str, reader: pa.RecordBatchReader) -> Relation:
@@ -103,20 +111,28 @@ class Source:
         with self.rows(own, how, claim) as rows:
             return rows.copy_to(target, name)
 
-    def to_python(self, notify: Notify, how: Handover, claim: Claim | None = None, window: Window | None = None) -> Any:
-        """Return an Arrow table, or the other value that a Python asset returned."""
+    def to_python(
+        self,
+        notify: Notify,
+        how: Handover,
+        claim: Claim | None = None,
+        window: Window | None = None,
+        *,
+        stream: bool = False,
+    ) -> Any:
+        """Return an Arrow table, a reader if `stream`, or the other value that a Python asset returned."""
         if self.producer.output:
             with working_in(self.run.project.root), self.written_rows() as rows:
-                return rows.to_arrow()
+                return rows.to_arrow(stream=stream)
         if self.producer.kind == "raw":
             with self.run.kept.open(self.producer) as kept:
                 if kept is None:
                     raise TealError(f"{self.producer.name} has no kept result. Run it first.")
-                return kept.reader.read_all().replace_schema_metadata() if kept.is_frame else kept.value()
+                return _detached(kept.reader, stream) if kept.is_frame else kept.value()
         with self.run.session(self.producer.connection, notify) as session, self.rows(session, how, claim) as rows:
             if window:
                 rows = replace(rows, condition=window_condition(session, self.producer, rows.columns, window))
-            return rows.to_arrow()
+            return rows.to_arrow(stream=stream)
 
     @contextmanager
     def written_rows(self, duckdb: Session | None = None) -> Iterator[Rows]:

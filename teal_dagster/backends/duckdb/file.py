@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +20,8 @@ _DEFAULT_FORMAT = "v1.0.0"
 _POLL_SECONDS = 0.05
 _PATIENCE_VARIABLE = "TEAL_DUCKDB_WAIT_SECONDS"
 _DEFAULT_PATIENCE = 60
+# The last two exist during a checkpoint, and during the recovery from one that was cut short.
+_LOG_SUFFIXES = (".wal", ".wal.checkpoint", ".wal.recovery")
 
 
 class DuckDBFile(SharedFile):
@@ -30,6 +33,7 @@ class DuckDBFile(SharedFile):
         while True:
             try:
                 if isinstance(self.path, Path) and not self.path.exists():
+                    _set_logs_aside(self.path, notify)
                     self._create(self.path, backend.config.parameters().get(FORMAT_SETTING, _DEFAULT_FORMAT))
                 # With no config here, other libraries in this process can open the same file.
                 return duckdb.connect(self.path)
@@ -53,3 +57,16 @@ class DuckDBFile(SharedFile):
         new.unlink(missing_ok=True)
         duckdb.connect(new, config={FORMAT_SETTING: storage_format}).close()
         new.rename(path)
+
+
+def _set_logs_aside(path: Path, notify: Callable[[str], None]) -> None:
+    """DuckDB would replay a missing file's log into the new file. If the old one was only moved, it needs that log."""
+    mark = uuid.uuid4().hex[:8]
+    for suffix in _LOG_SUFFIXES:
+        log = path.with_name(path.name + suffix)
+        if log.exists():
+            aside = log.rename(path.with_name(f"{path.name}.orphaned-{mark}{suffix}"))
+            notify(
+                f"{path} is missing and starts empty. Its write-ahead log is now {aside.name}. If you moved the "
+                f"database, put that log beside it as <its file name>{suffix}; otherwise delete the log."
+            )

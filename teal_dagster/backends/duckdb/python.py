@@ -10,6 +10,7 @@ from typing import Any, cast
 import duckdb
 import pyarrow as pa
 
+from teal_dagster.backends.batches import split
 from teal_dagster.backends.duckdb import DuckDB, DuckDBConfig, transfer
 from teal_dagster.backends.duckdb.session import DuckDBSession
 from teal_dagster.backends.frames import Frame, cast_exactly
@@ -27,13 +28,14 @@ def in_memory() -> Iterator[DuckDBSession]:
         yield DuckDBSession(backend, cursor)
 
 
-def to_arrow(frame: Frame) -> pa.Table:
+@contextmanager
+def to_arrow(frame: Frame) -> Iterator[pa.RecordBatchReader]:
     select_list = transfer.arriving(frame)
     with in_memory() as session, frame.reading() as reader, session.scanning(reader) as source:
         typed = f"SELECT {select_list} FROM {session.sql(source)}"
         query = f"SELECT {transfer.for_python(session.describe(typed))} FROM {subquery(typed)}"
-        with session.running(query):
-            return session.cursor.sql(query).to_arrow_table()
+        with session.stream(query) as (schema, batches):
+            yield pa.RecordBatchReader.from_batches(schema, batches)
 
 
 @contextmanager
@@ -43,7 +45,7 @@ def from_arrow(reader: pa.RecordBatchReader, dialect: str) -> Iterator[Frame]:
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise TealError(f"The frame has more than one column named '{repeated}', letter case aside. Rename one.")
     schema = pa.schema(field.with_type(_readable(field.type)) for field in reader.schema)
-    source = Frame([], "", schema, (_cast(batch, schema) for batch in reader))
+    source = Frame([], "", schema, (_cast(batch, schema) for batch in split(reader)))
     with in_memory() as session, source.reading() as checked, session.scanning(checked) as view:
         with session.export(view, session.columns(view), dialect) as frame:
             yield frame
