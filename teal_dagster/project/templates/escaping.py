@@ -18,9 +18,15 @@ _BEFORE_ROUTINE_BODY = re.compile(r"\b(?:do|as)(?:\s+language\s+\w+)?\s*\Z", re.
 _BETWEEN_CONTINUED_STRINGS = re.compile(r"(?:\s|--[^\n\r]*+)++")
 
 
-def to_sql(pieces: Sequence[Piece], dialect: str, *, whole: bool = True) -> str:
-    """Return the pieces as SQL. If they are not the `whole` of it, the launcher's values are checked later."""
-    return _Escaper(pieces, dialect).escape(whole)
+def to_sql(pieces: Sequence[Piece], dialect: str) -> str:
+    """Return the pieces as a part of some SQL. The launcher's values are checked later, in the whole."""
+    return "".join(_Escaper(pieces, dialect).escape(whole=False))
+
+
+def escaped(pieces: Sequence[Piece], dialect: str) -> list[Piece]:
+    """Return the pieces of a whole SQL text, each as it stands there."""
+    texts = _Escaper(pieces, dialect).escape(whole=True)
+    return [one if one.text == text else one._replace(text=text) for one, text in zip(pieces, texts, strict=True)]
 
 
 def as_safe(pieces: Sequence[Piece], dialect: str) -> list[Piece]:
@@ -43,7 +49,9 @@ class _Escaper:
         self.texts = [piece.text for piece in pieces]
         self.text = "".join(self.texts)
         offsets = [0, *accumulate(map(len, self.texts))]
-        self.spots = [index for index, piece in enumerate(pieces) if piece.kind is not Kind.SQL]
+        self.spots = [index for index, piece in enumerate(pieces) if piece.kind not in (Kind.SQL, Kind.TRIMMED_BREAK)]
+        self.trimmed = {offsets[index]: index for index, piece in enumerate(pieces) if piece.kind is Kind.TRIMMED_BREAK}
+        self.breaks = list(self.trimmed)
         self.starts = [offsets[index] for index in self.spots]
         self.ends = [offsets[index + 1] for index in self.spots]
         self.origins: list[int] = []  # where the printed value that this is a part of starts
@@ -51,8 +59,8 @@ class _Escaper:
             self.origins.append(self.origins[-1] if pieces[index].continues else start)
         self.enclosed: set[int] = set()
 
-    def escape(self, whole: bool) -> str:
-        if self.spots:
+    def escape(self, whole: bool) -> list[str]:
+        if self.spots or self.breaks:
             self.read_code(0, len(self.text))
         for value, index in enumerate(self.spots):
             piece = self.pieces[index]
@@ -64,7 +72,7 @@ class _Escaper:
                     "This value comes from the task name or Input, so outside quotes it must be a plain word or"
                     " number. Put the tag between quotes, or print a list's items in a loop.",
                 )
-        return "".join(self.texts)
+        return self.texts
 
     def piece(self, value: int) -> Piece:
         return self.pieces[self.spots[value]]
@@ -82,7 +90,8 @@ class _Escaper:
     def read_code(self, position: int, end: int) -> None:
         rules = quoting(self.dialect)
         previous, previous_end = LINE_COMMENT, position
-        while position <= self.ends[-1] and (opening := rules.opening.search(self.text, position, end)):
+        last = max(self.ends[-1:] + self.breaks[-1:])
+        while position <= last and (opening := rules.opening.search(self.text, position, end)):
             if self.parts_minus_signs(opening):
                 position = opening.start() + 1
                 continue
@@ -94,7 +103,10 @@ class _Escaper:
             ):
                 # PostgreSQL reads this as more of the E'' string before it, and DuckDB does not.
                 quote = replace(previous, name="continued string", escapes=False)
-            stop, position = self.find_closing(quote, opening.end(), end)
+            if quote is LINE_COMMENT:
+                stop, position = self.end_comment(opening.end(), end)
+            else:
+                stop, position = self.find_closing(quote, opening.end(), end)
             before = max(0, opening.start() - 200)
             if quote.name == DOLLAR_QUOTE.name and _BEFORE_ROUTINE_BODY.search(self.text, before, opening.start()):
                 self.read_code(opening.end(), stop)
@@ -102,6 +114,15 @@ class _Escaper:
                 self.enclose(quote, opening.end(), stop, closed=stop < position)
             if quote is not LINE_COMMENT:
                 previous, previous_end = quote, position
+
+    def end_comment(self, start: int, end: int) -> tuple[int, int]:
+        """End a line comment where its line ended in the template, and put back a break that was trimmed there."""
+        following = bisect_left(self.breaks, start)
+        limit = min([end, *self.breaks[following : following + 1]])
+        stop, position = self.find_closing(LINE_COMMENT, start, limit)
+        if stop in self.trimmed and not self.text.startswith("\n", stop):
+            self.texts[self.trimmed[stop]] = "\n"
+        return stop, position
 
     def parts_minus_signs(self, opening: re.Match[str]) -> bool:
         """Keep `1-{{ n }}` from becoming a comment, and the launcher's values from opening anything."""

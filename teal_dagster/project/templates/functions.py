@@ -9,9 +9,9 @@ from typing import Any
 from jinja2.sandbox import MAX_RANGE
 from jinja2.utils import Cycler, Joiner, Namespace
 
-from teal_dagster.project.templates.output import tracked
+from teal_dagster.project.templates.output import is_launched, tracked
 from teal_dagster.project.templates.state import current
-from teal_dagster.project.templates.text import Launched, LaunchedStr, Refusal, as_text, launched
+from teal_dagster.project.templates.text import LaunchedStr, Refusal, as_text, launched
 
 UNKNOWN_REF = 'The argument of Ref must be known when the project loads. Write it out, as in Ref("stage.model").'
 
@@ -29,7 +29,7 @@ def _env(name: Any, default: Any = "") -> Any:
     value = os.environ.get(as_text(name)) or default
     if value is not None:
         rendering.values.on_env(as_text(name), as_text(value))
-    return launched(value) if isinstance(name, Launched) else value
+    return launched(value) if is_launched(name) else value
 
 
 def _range(*bounds: int) -> range:

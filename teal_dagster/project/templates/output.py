@@ -22,6 +22,8 @@ from teal_dagster.project.templates.text import (
 
 # Their result is as large as a number that they are given.
 _PADDING = frozenset({"batch", "center", "expandtabs", "indent", "ljust", "rjust", "slice", "to_bytes", "zfill"})
+# These filters keep a joined list a list, if they change only its items.
+_ITEMWISE = frozenset({"cut", "lower", "replace", "string", "trim", "upper"})
 _LAUNCHED, _OUTPUT = 1, 2
 
 
@@ -48,8 +50,31 @@ class Output(str):
         """Return one ordinary value, escaped as SQL that stands alone, for an operation that cannot keep pieces."""
         rendering = current.get()
         rendering.spend(len(self.pieces) * ITEM_STEPS)
-        text = to_sql(self.pieces, rendering.values.dialect, whole=False) if len(self.pieces) > 1 else as_text(self)
-        return LaunchedStr(text) if any(piece.launched for piece in self.pieces) else text
+        text = to_sql(self.pieces, rendering.values.dialect) if len(self.pieces) > 1 else as_text(self)
+        return LaunchedStr(text) if is_launched(self) else text
+
+
+class Joined(Output):
+    """Values with separators between them that are SQL. Only where it is printed does it say what is quoted."""
+
+    def settled(self) -> str:
+        return LaunchedStr(self) if is_launched(self) else as_text(self)
+
+    def with_items(self, change: Callable[[str], str]) -> Joined:
+        return Joined([one._replace(text=change(one.text)) if one.kind is Kind.VALUE else one for one in self.pieces])
+
+
+def is_launched(value: Any) -> bool:
+    return any(piece.launched for piece in value.pieces) if isinstance(value, Output) else isinstance(value, Launched)
+
+
+def join_as_sql(items: Iterable[Any], separator: str) -> Joined:
+    pieces: list[Piece] = []
+    for item in defined(items):
+        pieces += [Piece(separator, Kind.SEPARATOR), *pieces_of(_settle(item))]
+    _spend_on(sum(len(piece.text) for piece in pieces))
+    current.get().spend(len(pieces) * ITEM_STEPS)
+    return Joined(pieces[1:])
 
 
 def collect(outputs: Iterable[Output]) -> Output:
@@ -69,23 +94,35 @@ def pieces_of(value: Any) -> Sequence[Piece]:
 def safe(value: Any) -> Any:
     if not isinstance(value, str):
         return value
+    value = value.settled() if isinstance(value, Joined) else value
     current.get().spend(len(pieces := pieces_of(value)) * ITEM_STEPS)
     return Output(as_safe(pieces, current.get().values.dialect))
 
 
 def concatenate(*values: Any) -> Any:
     """Join values as text. The parts marked safe stay so, and the others do not become so."""
+    # With quotes of its own around a joined list, the text is one value, which is SQL outside any other quotes.
+    quotes_itself = any(isinstance(one, str) and not isinstance(one, Joined) and _is_quoting(one) for one in values)
     parts = [
-        value.settled() if isinstance(value, Output) and any(piece.file for piece in value.pieces) else value
+        value.settled()
+        if isinstance(value, Output)
+        and (quotes_itself if isinstance(value, Joined) else any(piece.file for piece in value.pieces))
+        else value
         for value in values
     ]
     pieces = [piece for part in parts for piece in pieces_of(part)]
     _spend_on(sum(len(piece.text) for piece in pieces))
     current.get().spend(len(pieces) * ITEM_STEPS)
+    if any(piece.kind is Kind.SEPARATOR for piece in pieces):
+        return Joined(pieces)
     if any(piece.kind is Kind.SAFE for piece in pieces):
         return Output([piece._replace(continues=index > 0) for index, piece in enumerate(pieces)])
     text = "".join(piece.text for piece in pieces)
     return LaunchedStr(text) if any(piece.launched for piece in pieces) else text
+
+
+def _is_quoting(text: str) -> bool:
+    return not is_launched(text) and any(mark in text for mark in "'\"`")
 
 
 def tracked(name: str, function: Callable[..., Any], owner: object = None) -> Callable[..., Any]:
@@ -106,6 +143,10 @@ def tracked(name: str, function: Callable[..., Any], owner: object = None) -> Ca
             _spend_on(len(result))
         elif isinstance(result, list | tuple):
             current.get().spend(len(result) * ITEM_STEPS)
+        if name in _ITEMWISE and owner is None and isinstance(given[1], Joined) and not _origins(given[2:]):
+            changed = given[1].with_items(lambda text: function(text, *args[1:], **kwargs))
+            if changed == result:
+                return changed
         return launched(result) if origins & _LAUNCHED else result
 
     return call
@@ -125,11 +166,8 @@ def _check_growth(name: str, given: list[Any]) -> None:
         check_size(max(widths, default=0) * repeats)
     elif name in ("format", "format_map"):
         check_widths(as_text(given[0]))
-    elif name in ("replace", "join") and isinstance(given[0], str) and len(given) > 1:
-        if name == "join":
-            check_size(len(given[0]) * len(given[1]))
-        elif len(given) > 2:
-            check_size(given[0].count(as_text(given[1])) * len(as_text(given[2])))
+    elif name == "replace" and isinstance(given[0], str) and len(given) > 2:
+        check_size(given[0].count(as_text(given[1])) * len(as_text(given[2])))
 
 
 def _origins(value: Any) -> int:
@@ -139,7 +177,7 @@ def _origins(value: Any) -> int:
         if isinstance(item, str):
             characters += len(item)
         if isinstance(item, Output):
-            found |= _OUTPUT | (_LAUNCHED * any(piece.launched for piece in item.pieces))
+            found |= _OUTPUT | (_LAUNCHED * is_launched(item))
         elif isinstance(item, list | tuple | dict):
             rendering.spend((len(item) + 1) * ITEM_STEPS)
             waiting += [*item, *item.values()] if isinstance(item, dict) else item

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, MappingView
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 
@@ -15,11 +15,11 @@ from jinja2.sandbox import SandboxedEnvironment
 from teal_dagster.errors import did_you_mean
 from teal_dagster.project.templates import operations
 from teal_dagster.project.templates.functions import GLOBALS
-from teal_dagster.project.templates.output import Output, collect, concatenate, safe, tracked
+from teal_dagster.project.templates.output import Output, collect, concatenate, is_launched, join_as_sql, safe, tracked
 from teal_dagster.project.templates.rewrite import HELPERS, Rewriter
 from teal_dagster.project.templates.state import BULK_STEPS, ITEM_STEPS, MAX_DEPTH, current
 from teal_dagster.project.templates.syntax import TealParser
-from teal_dagster.project.templates.text import Refusal, defined
+from teal_dagster.project.templates.text import Refusal, as_text, defined
 
 # These hand values on as they are, marks and all.
 _TRANSPARENT = frozenset({"count", "d", "default", "default:", "first", "last", "length"})
@@ -47,7 +47,7 @@ class _Sandbox(SandboxedEnvironment):
             name: function if name in _TRANSPARENT else tracked(name, function)
             for name, function in operations.FILTERS.items()
         }
-        self.filters |= {**HELPERS, "safe": safe}
+        self.filters |= {**HELPERS, "safe": safe, "join": _join}
         self.binop_table = {name: tracked(name, function) for name, function in operations.BINARY.items()}
         self.unop_table = {name: tracked(name, function) for name, function in operations.UNARY.items()}
 
@@ -91,6 +91,8 @@ class _Sandbox(SandboxedEnvironment):
             if shown and not (isinstance(obj, dict) and current.get().has_read_env):
                 remedy = did_you_mean(name, [key for key in known if not key.startswith("_")], remedy).lstrip()
             return self.undefined(f"There is no {repr(name) if shown else 'such key'} in this value. {remedy}")
+        if name == "join" and isinstance(obj, str):
+            return partial(_join, d=obj)
         if callable(value) and isinstance(obj, list | dict):
             return _container_method(value, obj)
         return tracked(name, value, obj) if callable(value) and isinstance(obj, str | int | float) else value
@@ -103,6 +105,19 @@ class _Sandbox(SandboxedEnvironment):
         return load(file)
 
     get_or_select_template = get_template  # type: ignore[assignment]
+
+
+def _join(items: Any, d: Any = "") -> Any:  # `d` is Jinja's name for the separator
+    """A separator that the template wrote is SQL. One from anywhere else is a value, like the items."""
+    sources = current.get().sources.values()
+    if isinstance(d, str) and d and not is_launched(d) and any(d in _constants(one.skeleton) for one in sources):
+        return join_as_sql(items, as_text(d))
+    return tracked("join", operations.FILTERS["join"])(items, d)
+
+
+@lru_cache(maxsize=1024)
+def _constants(skeleton: str) -> frozenset[object]:
+    return frozenset(node.value for node in parse(skeleton).find_all(nodes.Const))
 
 
 def _container_method(method: Callable[..., Any], owner: list[Any] | dict[Any, Any]) -> Callable[..., Any]:

@@ -109,17 +109,26 @@ class _Splitter:
 
     def text_until(self, end: int, mark: str) -> None:
         if self.trim_next:
-            self.move(end - len(self.text[self.position : end].lstrip()))
+            self.trim_until(end - len(self.text[self.position : end].lstrip()))
         text = self.text[self.position : end]
-        self.add_text(text.rstrip() if mark == "-" else text)
+        self.add_text(kept := text.rstrip() if mark == "-" else text)
+        self.move(self.position + len(kept))
+        self.trim_until(end)
+
+    def trim_until(self, end: int) -> None:
+        if "\n" in self.text[self.position : end]:
+            self.add_piece("", Kind.TRIMMED_BREAK)
         self.move(end)
 
     def add_text(self, text: str) -> None:
         if text:
-            lines = self.source.lines
-            self.source.texts[len(lines) - 1] = Piece(text, Kind.SQL, self.source.file, self.line)
-            self.skeleton.append("\n")
-            lines.append(self.line)
+            self.add_piece(text, Kind.SQL)
+
+    def add_piece(self, text: str, kind: Kind) -> None:
+        lines = self.source.lines
+        self.source.texts[len(lines) - 1] = Piece(text, kind, self.source.file, self.line)
+        self.skeleton.append("\n")
+        lines.append(self.line)
 
     def add_tag(self, opening: str, body: str, closing: str) -> None:
         body = _OPERATOR.sub(lambda token: _OPERATORS.get(token[0], token[0]), body).replace("\r", " ")

@@ -12,7 +12,7 @@ from pathlib import Path
 import jinja2
 
 from teal_dagster.errors import Place, Problem, ProjectError, TealError
-from teal_dagster.project.templates.escaping import to_sql
+from teal_dagster.project.templates.escaping import escaped
 from teal_dagster.project.templates.output import collect
 from teal_dagster.project.templates.sandbox import load
 from teal_dagster.project.templates.source import Source, split
@@ -63,6 +63,11 @@ class Template:
     _sources: Mapping[str, Source] = field(repr=False)
     _links: Mapping[tuple[str, str], str] = field(repr=False)
 
+    @property
+    def plain_texts(self) -> list[Piece]:
+        """What stands outside the tags, in every branch and every included file."""
+        return [piece for source in self._sources.values() for piece in source.texts.values()]
+
     def render(self, values: Values) -> Rendered:
         """Return the SQL, or raise ProjectError. A TealError from one of the callbacks passes through."""
         if self.problems:
@@ -72,7 +77,8 @@ class Template:
         try:
             template = load("")
             pieces = collect(template.root_render_func(template.new_context())).pieces  # type: ignore[arg-type]
-            return Rendered(to_sql(pieces, values.dialect), self.file, pieces)
+            pieces = escaped(pieces, values.dialect)
+            return Rendered("".join(piece.text for piece in pieces), self.file, pieces)
         except TealError:
             raise
         except Exception as error:

@@ -21,6 +21,8 @@ class Kind(Enum):
     SQL = auto()  # the template's own text
     VALUE = auto()
     SAFE = auto()
+    SEPARATOR = auto()  # of a join, as the template wrote it
+    TRIMMED_BREAK = auto()  # empty: a tag's `-` removed a line break here
 
 
 class Piece(NamedTuple):
