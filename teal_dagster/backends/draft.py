@@ -98,6 +98,20 @@ class Draft:
         """The condition calls the table `t`."""
         return self.session.execute(f"UPDATE {self.sql} AS t SET {assignment} WHERE {condition}")
 
+    def prepare_keys(self, keys: Sequence[Column], own_indexes: Collection[str]) -> None:
+        """Make the table able to tell apart all values of the new rows' key. Called before any row changes."""
+
+    def same_key(self, keys: Sequence[Column]) -> str:
+        """Test that the table's row `t` has the key of a new row `b`."""
+        return " AND ".join(f"b.{name} = t.{name}" for name in (self.session.quote(key.name) for key in keys))
+
+    def update_unmatched(
+        self, assignment: str, condition: str, keys: Sequence[Column], query: str, matching: str
+    ) -> int:
+        """Update the rows `t` that meet the condition, unless the query has a `matching` row `b` with their key."""
+        match = f"SELECT 1 FROM ({query}\n) AS b WHERE {self.same_key(keys)} AND {matching}"
+        return self.update(assignment, f"{condition} AND NOT EXISTS ({match})")
+
     def merge(self, columns: Sequence[Column], keys: Sequence[Column], query: str) -> None:
         """Replace rows by key and add the others. The keys have a unique index, and the query's are unique too."""
         session = self.session

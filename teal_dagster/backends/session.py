@@ -162,6 +162,10 @@ class Session(ABC):
         as_text = (column.type.element or column.type).family in (Family.JSON, Family.OTHER)
         return " IS NOT DISTINCT FROM ".join(map(self.as_text, sides) if as_text else sides)
 
+    def key_terms(self, column: Column) -> list[str]:
+        """Return what to group by, to tell apart all values of a key's column."""
+        return [self.quote(column.name)]
+
     def absent(self, value: str, table: str, column: str) -> str:
         """Test that a value, which is not NULL, is in no row of a table's column."""
         return f"NOT EXISTS (SELECT 1 FROM {table} AS p WHERE p.{column} = {value})"

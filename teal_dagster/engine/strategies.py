@@ -55,6 +55,8 @@ class Append:
             batch.staged()
             self.draft.alter(change.added, change.retyped, outdated)
         self._create_indexes()
+        if keys := self._named("primary_key_fields", batch.columns):
+            self.draft.prepare_keys(keys, self.indexes.own)
 
     def _create_indexes(self) -> None:
         if self.indexes.wanted:
@@ -81,10 +83,11 @@ class Merge(Append):
         """A database would pick one of two rows with the same key in silence, and match NULL with nothing."""
         session, keys = self.session, self._named("primary_key_fields", columns)
         names = session.names(keys)
+        terms = ", ".join(term for key in keys for term in session.key_terms(key))
         nulls = " OR ".join(f"{session.quote(key.name)} IS NULL" for key in keys)
         texts = ", ".join(session.as_text(session.quote(key.name)) for key in keys)
         bad = session.rows(
-            f"SELECT {texts}, count(*) FROM {table} GROUP BY {names} HAVING count(*) > 1 OR {nulls} "
+            f"SELECT {texts}, count(*) FROM {table} GROUP BY {terms} HAVING count(*) > 1 OR {nulls} "
             f"ORDER BY {names} LIMIT {_SHOWN_KEYS}"
         )
         if not bad:
@@ -106,7 +109,7 @@ class Scd2(Merge):
         return super()._replace(self._as_first_versions(query, datetime.now(UTC)))
 
     def next(self, batch: Batch) -> int:
-        session, table = self.session, self.draft.sql
+        session = self.session
         ignored = self._check_columns(batch.columns)
         keys = self._check_keys(session.sql(batch.staged()), batch.columns)
         validity = self._validity()
@@ -116,15 +119,13 @@ class Scd2(Merge):
         now = self._now(validity[0].type)
         compared = [column for column in self._stored() if column not in validity]
         skipped = {session.column_key(column.name) for column in (*keys, *ignored)}
-        same_key = [f"b.{name} = t.{name}" for name in (session.quote(key.name) for key in keys)]
         unchanged = [session.same("b", "t", one) for one in compared if session.column_key(one.name) not in skipped]
-        source = subquery(batch.query, "b")
-        closed = self.draft.update(
-            f"{VALID_TO} = {now}",
-            f"t.{VALID_TO} IS NULL AND NOT EXISTS (SELECT 1 FROM {source} WHERE {' AND '.join(same_key + unchanged)})",
+        is_open = f"t.{VALID_TO} IS NULL"
+        closed = self.draft.update_unmatched(
+            f"{VALID_TO} = {now}", is_open, keys, batch.query, " AND ".join(unchanged) or "1 = 1"
         )
-        current = f"SELECT 1 FROM {table} AS t WHERE {' AND '.join(same_key)} AND t.{VALID_TO} IS NULL"
-        versions = f"SELECT b.*, {now} FROM {source} WHERE NOT EXISTS ({current})"
+        current = f"SELECT 1 FROM {self.draft.sql} AS t WHERE {self.draft.same_key(keys)} AND {is_open}"
+        versions = f"SELECT b.*, {now} FROM {subquery(batch.query, 'b')} WHERE NOT EXISTS ({current})"
         return closed + self.draft.append([*batch.columns, validity[0]], versions)
 
     def _check_columns(self, columns: Sequence[Column]) -> list[Column]:

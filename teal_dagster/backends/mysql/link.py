@@ -21,6 +21,8 @@ _SETTINGS = (
     "SET sql_mode = CONCAT(REPLACE(@@sql_mode, 'NO_BACKSLASH_ESCAPES', ''), ',STRICT_ALL_TABLES'),"
     " time_zone = '+00:00',"
     " default_storage_engine = InnoDB, net_write_timeout = 3600"
+    # MariaDB would answer a subquery about 'a ' with what it found for 'a'.
+    " /*M! , optimizer_switch = 'subquery_cache=off' */"
 )
 # The excerpt can cut a secret short, past masking.
 _NEAR = re.compile(r"; check the manual .* at line (\d+)$", re.DOTALL)

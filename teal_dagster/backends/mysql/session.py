@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from teal_dagster.backends.aside import AsideDraft
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.frames import Frame
-from teal_dagster.backends.mysql import transfer, types
+from teal_dagster.backends.mysql import keys, transfer, types
+from teal_dagster.backends.mysql.draft import MySQLDraft
 from teal_dagster.backends.mysql.link import Link
 from teal_dagster.backends.session import UTC_NAMES, RelationKind, Session, subquery
 from teal_dagster.backends.types import Column, Family, SqlType
@@ -23,104 +25,9 @@ from teal_dagster.project.model import Index
 if TYPE_CHECKING:
     from teal_dagster.backends.mysql import MySQL
 
-# An index takes only the start of a long text. Two keys that differ later than this fail as duplicates.
-_INDEXED_LENGTH = 255
-
-
-class MySQLDraft(AsideDraft):
-    """Changes of rows go into an InnoDB transaction. A change of shape would commit it, so that happens aside."""
-
-    def create_empty(self, columns: Sequence[Column]) -> None:
-        # Spelled out, as CREATE TABLE AS would make the column of a constant NOT NULL.
-        definitions = ", ".join(f"{self.session.quote(column.name)} {column.type.name} NULL" for column in columns)
-        self.session.execute(f"CREATE TABLE {self.sql} ({definitions})")
-
-    def create_copy(self) -> None:
-        target = self.session.sql(self.target)
-        self.session.execute(f"CREATE TABLE {self.sql} LIKE {target}")
-        self.session.execute(f"INSERT INTO {self.sql} SELECT * FROM {target}")
-
-    def swap(self) -> None:
-        target, old = self.session.sql(self.target), self.session.sql(self.scratch("old"))
-        self.session.execute(f"RENAME TABLE {f'{target} TO {old}, ' if self.stored else ''}{self.sql} TO {target}")
-
-    def proof(self) -> str | None:
-        return self.relation.name if self.is_aside else None
-
-    def was_published(self, proof: str) -> bool:
-        return not self.session.kind(Relation(self.target.schema, proof))
-
-    def step_aside(self) -> None:
-        if not self.is_aside:
-            self._refuse_attachments()
-        super().step_aside()
-
-    def replace_table(self, query: str, own_indexes: Collection[str]) -> int:
-        self._refuse_attachments()
-        return super().replace_table(query, own_indexes)
-
-    def _refuse_attachments(self) -> None:
-        """Triggers and foreign keys would stay with the old table, and be dropped with it."""
-        schema, name = self.session.literal(self.target.schema or ""), self.session.literal(self.target.name)
-        found = self.stored and self.session.rows(
-            "SELECT trigger_name FROM information_schema.triggers "
-            f"WHERE event_object_schema = {schema} AND event_object_table = {name} UNION ALL "
-            "SELECT constraint_name FROM information_schema.referential_constraints "
-            f"WHERE (constraint_schema = {schema} AND table_name = {name}) "
-            f"OR (unique_constraint_schema = {schema} AND referenced_table_name = {name})"
-        )
-        if found:
-            raise TealError(
-                f"Rebuilding {self.target} would lose the trigger or foreign key {found[0][0]}. Drop it first."
-            )
-
-    def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
-        quote = self.session.quote
-        changes = [f"DROP INDEX {quote(name)}" for name in dropped_indexes]
-        changes += [f"MODIFY {quote(one.name)} {self._keeping_collation(one)} NULL" for one in retyped]
-        changes += [f"ADD {quote(column.name)} {column.type.name} NULL" for column in added]
-        if changes:
-            self.step_aside()
-            self.session.execute(f"ALTER TABLE {self.sql} {', '.join(changes)}")
-
-    def _keeping_collation(self, column: Column) -> str:
-        stored = next(one.type for one in self.session.columns(self.relation) if one.name == column.name)
-        if column.type.family is not Family.TEXT or "COLLATE" not in stored.name:
-            return column.type.name
-        return f"{column.type.name.split()[0]} COLLATE {stored.name.split()[-1]}"
-
-    def create_index(self, index: Index) -> None:
-        self.step_aside()
-        lengthy = (
-            one for one in self.session.columns(self.relation) if one.type.name.split()[0].endswith(("text", "blob"))
-        )
-        cut = {(name := self.session.quote(one.name)): f"{name}({_INDEXED_LENGTH})" for one in lengthy}
-        super().create_index(replace(index, fields=tuple(cut.get(field, field) for field in index.fields)))
-
-    def _change_rows(self) -> None:
-        if not self.is_aside and not self.session.in_transaction:
-            self.session.begin()
-
-    def append(self, columns: Sequence[Column], query: str) -> int:
-        self._change_rows()
-        return super().append(columns, query)
-
-    def delete(self, condition: str) -> int:
-        self._change_rows()
-        return super().delete(condition)
-
-    def update(self, assignment: str, condition: str) -> int:
-        self._change_rows()
-        return super().update(assignment, condition)
-
-    def merge(self, columns: Sequence[Column], keys: Sequence[Column], query: str) -> None:
-        # Not ON DUPLICATE KEY, which any other unique index would trigger too.
-        self._change_rows()
-        matching = " AND ".join(f"t.{name} = b.{name}" for name in (self.session.quote(key.name) for key in keys))
-        changes = ", ".join(f"t.{name} = b.{name}" for name in (self.session.quote(one.name) for one in columns))
-        self.session.execute(f"UPDATE {self.sql} AS t JOIN ({query}) AS b ON {matching} SET {changes}")
-        absent = f"LEFT JOIN {self.sql} AS t ON {matching} WHERE t.{self.session.quote(keys[0].name)} IS NULL"
-        self.append(columns, f"SELECT b.* FROM ({query}) AS b {absent}")
+# Where a server has one of these on, every table needs a primary key, temporary ones too.
+_KEY_SETTINGS = "'sql_require_primary_key', 'sql_generate_invisible_primary_key', 'innodb_force_primary_key'"
+_ROW_KEY = "_teal_row bigint unsigned NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY KEY"
 
 
 class MySQLSession(Session):
@@ -198,7 +105,8 @@ class MySQLSession(Session):
         return None
 
     def columns(self, relation: Relation) -> list[Column]:
-        found = self.rows(f"SHOW FULL COLUMNS FROM {self.sql(relation)}")
+        # Those of SELECT *.
+        found = self.rows(f"SHOW FULL COLUMNS FROM {self.sql(relation)} WHERE Extra NOT LIKE '%INVISIBLE%'")
         names = [
             (name, kind.decode() if isinstance(kind, bytes) else kind, collation) for name, kind, collation, *_ in found
         ]
@@ -206,6 +114,31 @@ class MySQLSession(Session):
             Column(name, types.shared_type(f"{kind} COLLATE {collation}" if collation and kind != "json" else kind))
             for name, kind, collation in names
         ]
+
+    def digests(self, relation: Relation) -> set[str]:
+        names = (name for name, *_ in self.rows(f"SHOW COLUMNS FROM {self.sql(relation)}"))
+        return {name for name in names if name.startswith(keys.DIGEST_PREFIX)}
+
+    def key_terms(self, column: Column) -> list[str]:
+        name = self.quote(column.name)
+        return [name, *filter(None, [keys.digest(name, column.type)])]
+
+    @cached_property
+    def row_key(self) -> list[str]:
+        """Define an invisible primary key, if the server wants one."""
+        wanted = self.rows(f"SHOW VARIABLES WHERE Variable_name IN ({_KEY_SETTINGS}) AND Value = 'ON'")
+        return [_ROW_KEY] if wanted else []
+
+    def table_body(self, definitions: Sequence[str]) -> str:
+        everything = [*definitions, *self.row_key]
+        return f"({', '.join(everything)})" if everything else ""
+
+    def stage(self, query: str, name: str | None = None) -> tuple[Relation, int]:
+        table = Relation(None, name or f"_teal_{uuid.uuid4().hex[:12]}")
+        return table, self.execute(f"CREATE TEMPORARY TABLE {self.sql(table)} {self.table_body([])} AS {query}")
+
+    def create_keyed_table(self, relation: Relation, definition: str) -> None:
+        self.execute(f"CREATE TABLE {self.sql(relation)} {self.table_body([definition])}")
 
     def describe(self, query: str) -> list[Column]:
         table, _ = self.stage(f"SELECT * FROM {subquery(query)} LIMIT 0")
@@ -223,7 +156,9 @@ class MySQLSession(Session):
             "SELECT index_name, non_unique, column_name FROM information_schema.statistics "
             f"WHERE {self._naming(relation)} ORDER BY seq_in_index"
         ):
-            found[name] = Index(name, not int(repeats), (*(found[name].fields if name in found else ()), field or ""))
+            if not (field or "").startswith(keys.DIGEST_PREFIX):
+                earlier = found[name].fields if name in found else ()
+                found[name] = Index(name, not int(repeats), (*earlier, field or ""))
         return list(found.values())
 
     def type_name(self, wanted: SqlType) -> str | None:

@@ -136,7 +136,7 @@ def load(session: MySQLSession, table: Relation, frame: Frame) -> Relation:
         if (kind := type_name(column.type)) is None:
             raise cannot_hold(column, "MySQL's decimals have at most 65 digits, and 30 after the point.")
         definitions.append(f"{session.quote(column.name)} {kind}")
-    session.execute(f"CREATE TEMPORARY TABLE {session.sql(table)} ({', '.join(definitions)})")
+    session.execute(f"CREATE TEMPORARY TABLE {session.sql(table)} {session.table_body(definitions)}")
     # MySQL 8 has it off unless its administrator says otherwise.
     by_file = bool(session.value("SELECT @@local_infile"))
     for batch in filter(len, frame.batches):

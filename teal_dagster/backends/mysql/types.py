@@ -9,7 +9,8 @@ from teal_dagster.backends.types import Family, SqlType
 
 MAX_DIGITS, MAX_SCALE = 65, 30
 # Case and accents count, as they do in the other databases.
-EXACT_TEXT = "longtext COLLATE utf8mb4_bin"
+EXACT_COLLATION = "utf8mb4_bin"
+EXACT_TEXT = f"longtext COLLATE {EXACT_COLLATION}"
 _INTEGERS = {"tinyint": 8, "smallint": 16, "mediumint": 24, "int": 32, "bigint": 64}
 # In bytes, of which a character may take four.
 _TEXTS = {"tinytext": 63, "text": 16_383, "mediumtext": 4_194_303, "longtext": None}
@@ -60,9 +61,9 @@ def type_name(wanted: SqlType) -> str | None:
         return f"decimal({wanted.size},{wanted.scale})" if fits else None
     if wanted.family is Family.FLOAT:
         return "float" if wanted.size == 32 else "double"
-    if wanted.family is Family.TEXT and wanted.size is not None:
+    if wanted.family is Family.TEXT and wanted.size is not None and wanted.size <= 255:
         # Rounded up, since widening a column copies the table.
-        return "varchar(255)" if wanted.size <= 255 else "longtext"
+        return f"varchar(255) COLLATE {EXACT_COLLATION}"
     return _PLAIN.get(wanted.family, EXACT_TEXT)
 
 
