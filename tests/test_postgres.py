@@ -181,6 +181,44 @@ def test_every_reserved_word_is_quoted(pg):
     } <= Postgres.reserved_words
 
 
+def test_long_column_names_are_copied_in(workspace_on):
+    workspace = workspace_on("duckdb", "postgres")
+    question, stem = "Wie zufrieden waren Sie mit der Größe und der Qualität der Lieferung?", "ä" * 32
+    workspace.model("s.a", f'select 1 as "{question}", 2 as "{stem} one", 3 as "{stem} two", 4 as {stem}_three')
+    workspace.model("s.whole", f"select * from {ref('s.a')}", "incremental", connection="other")
+    workspace.model("s.named", f'select "{question}" from {ref("s.a")}', connection="other")
+    workspace.run()
+    workspace.run()
+    assert (workspace.rows("s.whole", "other"), workspace.column("s.named", "other")) == ([(1, 2, 3, 4)] * 2, [1])
+    # The server would cut this name to that of any of the three.
+    workspace.model("s.named", f'select "{stem} two" from {ref("s.a")}', connection="other")
+    assert "does not exist" in workspace.run(status=1)
+
+
+def test_long_index_names_stay_apart(pg):
+    table = "t" * 63
+    indexes = [{"name": name, "fields": [name]} for name in "xy"]
+    pg.model(f"s.{table}", "select 1 as x, 2 as y", "incremental", indexes=indexes)
+    pg.run()
+    names = pg.indexes()
+    pg.run()
+    assert (len(names), pg.indexes()) == (2, names)
+    pg.model(f"s.{table}", "select 1 as x, 2 as y", "incremental", indexes=indexes[1:])
+    pg.run()
+    assert pg.sql("select right(indexdef, 3) from pg_indexes where schemaname = 's'") == [("(y)",)]
+
+
+def test_an_index_under_the_servers_cut_of_its_name_is_kept(pg):
+    name = "i" * 70
+    pg.sql(f"create schema s; create table s.a as select 1 as x; create index a_{name}_idx on s.a (x)")
+    pg.model("s.a", "select 1 as x", "incremental", indexes=[{"name": name, "fields": ["x"]}])
+    pg.run()
+    assert pg.indexes() == {f"a_{name}"[:63]}
+    pg.model("s.a", "select 1 as x", "incremental", indexes=[{"name": name + end, "fields": ["x"]} for end in "12"])
+    pg.run()
+    assert len(pg.indexes()) == 2
+
+
 HISTORY_BY_HAND = """
 begin;
 create temporary table incoming as select * from {{ Ref("staging.prices") }};

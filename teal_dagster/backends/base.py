@@ -88,6 +88,11 @@ class Backend(ABC):
         return name
 
     @classmethod
+    def index_name(cls, name: str) -> str:
+        """Return the name to give an index. Unlike `stored_name`, it must keep long names apart."""
+        return cls.stored_name(name)
+
+    @classmethod
     def name_problem(cls, config: Any, stage: str, name: str) -> str | None:
         """Say why a model cannot have this name here, if it cannot."""
         return None

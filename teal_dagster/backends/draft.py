@@ -53,6 +53,9 @@ class Draft:
         if self.stored:
             self.session.execute(f"DROP {self.stored.upper()} {self.sql}")
 
+    def truncate(self) -> None:
+        self.session.execute(f"TRUNCATE TABLE {self.sql}")
+
     def replace_table(self, query: str, own_indexes: Collection[str]) -> int:
         """Hold just the query's rows and columns, with none of `own_indexes`. Return the row count."""
         if self.stored == "view":
@@ -92,10 +95,12 @@ class Draft:
         return self.session.execute(f"INSERT INTO {self.sql} ({self.session.names(columns)}) {query}")
 
     def delete(self, condition: str) -> int:
+        self.session.allow_updates(self.relation)
         return self.session.execute(f"DELETE FROM {self.sql} WHERE {condition}")
 
     def update(self, assignment: str, condition: str) -> int:
         """The condition calls the table `t`."""
+        self.session.allow_updates(self.relation)
         return self.session.execute(f"UPDATE {self.sql} AS t SET {assignment} WHERE {condition}")
 
     def prepare_keys(self, keys: Sequence[Column], own_indexes: Collection[str]) -> None:
@@ -117,4 +122,5 @@ class Draft:
         session = self.session
         others = [session.quote(column.name) for column in columns if column not in keys]
         action = f"UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in others)}" if others else "NOTHING"
+        session.allow_updates(self.relation)
         self.append(columns, f"{query} ON CONFLICT ({session.names(keys)}) DO {action}")

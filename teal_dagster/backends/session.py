@@ -195,6 +195,10 @@ class Session(ABC):
         """Create a table that has one row for each value of its first column, `model`."""
         self.execute(f"CREATE TABLE {self.sql(relation)} ({definition})")
 
+    def allow_updates(self, relation: Relation) -> None:
+        """Give a table what the database asks of it before its rows may be updated or deleted."""
+        return
+
     def latest(self, relation: Relation) -> str:
         """Name such a table for reading."""
         return self.sql(relation)
@@ -203,6 +207,7 @@ class Session(ABC):
         """Store one row of such a table, atomically."""
         with self.transaction():
             if replacing:
+                self.allow_updates(relation)
                 self.execute(f"DELETE FROM {self.sql(relation)} WHERE model = {key}")
             self.execute(f"INSERT INTO {self.sql(relation)} VALUES ({key}, {values})")
 

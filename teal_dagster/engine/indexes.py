@@ -19,8 +19,16 @@ class Indexes:
     def __init__(self, draft: Draft, model: Model, recorded: dict[str, Any]) -> None:
         """`recorded` is the `state` of the last build, which tells our indexes from other people's."""
         self.draft, self.model, self.recorded = draft, model, recorded
-        stored_name = draft.session.backend.stored_name
-        self.wanted = {replace(index, name=stored_name(index.name)): at for index, at in model.indexes.items()}
+        self.wanted = {replace(index, name=self._name(index)): at for index, at in model.indexes.items()}
+
+    def _name(self, index: Index) -> str:
+        """An index that is already there under the database's own cut of a long name keeps that name."""
+        session = self.draft.session
+        name, cut = session.backend.index_name(index.name), session.backend.stored_name(index.name)
+        alike = [other for other in self.model.indexes if session.backend.stored_name(other.name) == cut]
+        if name != cut and alike == [index] and any(one.name == cut for one in session.indexes(self.draft.target)):
+            return cut
+        return name
 
     @property
     def state(self) -> dict[str, Any]:

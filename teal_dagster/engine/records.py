@@ -34,6 +34,8 @@ def prepare(run: Run, session: Session) -> None:
             if not session.kind(TABLE):
                 session.create_schema(BOOKKEEPING_SCHEMA)
                 session.create_keyed_table(TABLE, columns)
+            # Now, so that no model's transaction has to lock the table for it.
+            session.allow_updates(TABLE)
         run.prepared.add(session.backend.name)
 
 

@@ -33,7 +33,7 @@ def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
         with blaming(model.file), session.transaction():
             record = records.read(session, relation) if session.kind(records.TABLE) else None
             if rows_only:
-                session.execute(f"TRUNCATE TABLE {draft.sql}")
+                draft.truncate()
             else:
                 draft.drop()
             if record:

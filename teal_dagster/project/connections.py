@@ -77,6 +77,9 @@ class ConnectionType(Protocol):
     def stored_name(cls, name: str) -> str: ...
 
     @classmethod
+    def index_name(cls, name: str) -> str: ...
+
+    @classmethod
     def name_problem(cls, config: Any, stage: str, name: str) -> str | None: ...
 
 

@@ -90,7 +90,7 @@ def check_names(models: Iterable[Model], connections: Mapping[str, Connection], 
         if problem := backend.name_problem(connection.config, model.stage, model.table):
             findings.error(Place(model.file), problem)
         names = [(model.table, f"model '{model.name}'", Place(model.file))]
-        names += [(index.name, f"index '{index.name}'", place) for index, place in model.indexes.items()]
+        names += [(backend.index_name(one.name), f"index '{one.name}'", place) for one, place in model.indexes.items()]
         for name, what, place in names:
             key = (connection.address, backend.stored_name(model.stage).lower(), backend.stored_name(name).lower())
             if key in taken:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from teal_dagster.backends.base import Backend
 from teal_dagster.backends.pool import Pool
+from teal_dagster.backends.postgres.names import cut, with_digest
 from teal_dagster.backends.server import ServerConfig
 from teal_dagster.project.connections import Connection
 
@@ -21,7 +22,6 @@ _RESERVED = """
     current_catalog current_date current_role current_schema current_time current_timestamp current_user grant
     localtime localtimestamp session_user system_user user
 """
-_NAME_BYTES = 63
 _ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
@@ -41,7 +41,15 @@ class Postgres(Backend):
 
     @classmethod
     def stored_name(cls, name: str) -> str:
-        return name.translate(_ASCII_LOWER).encode()[:_NAME_BYTES].decode(errors="ignore")
+        return cut(cls.folded(name))
+
+    @staticmethod
+    def folded(name: str) -> str:
+        return name.translate(_ASCII_LOWER)
+
+    @classmethod
+    def index_name(cls, name: str) -> str:
+        return cls.folded(name) if cut(name) == name else with_digest(cls.folded(name))
 
     @classmethod
     def literal(cls, text: str) -> str:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from teal_dagster.backends.base import Relation
+from teal_dagster.backends.postgres.link import LockTimeout
 from teal_dagster.errors import DatabaseError, TealError
 
 if TYPE_CHECKING:
@@ -101,6 +102,8 @@ def _create(session: PostgresSession, view: Relation, options: str, queries: lis
             with session.attempt():
                 session.execute(f"CREATE VIEW {session.sql(view)} {options} AS {query}")
             return
+        except LockTimeout:
+            raise
         except DatabaseError as error:
             errors.append(error)
     raise TealError(

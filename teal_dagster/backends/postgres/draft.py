@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.postgres.dependents import Grants, dependent_views, view_options, views_set_aside
 from teal_dagster.backends.types import Column
+from teal_dagster.errors import TealError
+from teal_dagster.project.model import Index
 
 if TYPE_CHECKING:
     from teal_dagster.backends.postgres.session import PostgresSession
@@ -19,6 +21,17 @@ _SHAPE_LOCK = 0x7465616C
 
 class PostgresDraft(Draft):
     session: PostgresSession
+
+    def drop(self) -> None:
+        if self.stored:
+            self._protect_policies("Dropping it")
+            self._locking(super().drop)
+
+    def truncate(self) -> None:
+        self._locking(super().truncate)
+
+    def create_index(self, index: Index) -> None:
+        self._locking(partial(super().create_index, index))
 
     def replace_table(self, query: str, own_indexes: Collection[str]) -> int:
         session = self.session
@@ -32,10 +45,9 @@ class PostgresDraft(Draft):
             staged, rows = session.stage(query)
             source = f"SELECT * FROM {session.sql(staged)}"
             if self.stored == "view":
-                with self._recreating():
-                    session.execute(f"CREATE TABLE {self.sql} AS {source}")
+                self._locking(lambda: self._recreate(f"CREATE TABLE {self.sql} AS {source}"))
             else:
-                self._empty_and_reshape(old, new, own_indexes)
+                self._locking(lambda: self._empty_and_reshape(old, new, own_indexes))
                 self.append(new, source)
             session.execute(f"DROP TABLE {session.sql(staged)}")
         session.analyze(self.relation, rows)
@@ -47,18 +59,22 @@ class PostgresDraft(Draft):
         statement = f"CREATE OR REPLACE VIEW {self.sql} {options} AS {query}"
         old = _shape(session.columns(self.relation)) if self.stored == "view" else None
         if not self.stored or (old and _shape(session.describe(query))[: len(old)] == old):
-            session.execute(statement)
+            self._locking(lambda: session.execute(statement))
         else:
+            self._protect_row_security()
             self._lock_shapes()
-            with self._recreating():
-                session.execute(statement)
+            self._locking(lambda: self._recreate(statement))
 
     def expect_retyping(self) -> None:
         self._lock_shapes()
 
     def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
-        with views_set_aside(self, [column.name for column in retyped]):
-            super().alter(added, retyped, self._droppable(dropped_indexes))
+        def change() -> None:
+            with views_set_aside(self, [column.name for column in retyped]):
+                Draft.alter(self, added, retyped, self._droppable(dropped_indexes))
+
+        if added or retyped or dropped_indexes:
+            self._locking(change)
 
     def converted(self, column: Column) -> str:
         stored = next(one for one in self.session.columns(self.relation) if one.name == column.name)
@@ -67,14 +83,35 @@ class PostgresDraft(Draft):
 
     def _lock_shapes(self) -> None:
         """Two parents of one view would each lock their table and then wait for the other's."""
-        self.session.execute(f"SELECT pg_advisory_xact_lock({_SHAPE_LOCK})")
+        self._locking(lambda: self.session.execute(f"SELECT pg_advisory_xact_lock({_SHAPE_LOCK})"))
 
-    @contextmanager
-    def _recreating(self) -> Iterator[None]:
+    def _locking(self, change: Callable[[], object]) -> None:
+        self.session.retry_on_lock(self.relation, change)
+
+    def _protect_policies(self, action: str) -> None:
+        tables = self.session.with_partitions(self.relation)
+        if names := self.session.value(
+            f"SELECT string_agg(polname::text, ', ' ORDER BY polname) FROM pg_policy WHERE polrelid IN {tables}"
+        ):
+            raise TealError(
+                f"{self.relation} has a row policy: {names}. {action} would lose the policy, so nothing was changed. "
+                "If every reader may see every row, remove it with DROP POLICY first."
+            )
+
+    def _protect_row_security(self) -> None:
+        """A view has no row security, and would get the table's grants."""
+        self._protect_policies("Making it a view")
+        if self.session.value(f"SELECT relrowsecurity FROM pg_class WHERE oid = {self.session.oid(self.relation)}"):
+            raise TealError(
+                f"{self.relation} has row level security, which a view cannot have, so nothing was changed. If every "
+                f"reader may see every row, run ALTER TABLE {self.sql} DISABLE ROW LEVEL SECURITY first."
+            )
+
+    def _recreate(self, statement: str) -> None:
         grants = Grants(self.session, self.relation)
         with views_set_aside(self, None):
             self.drop()
-            yield
+            self.session.execute(statement)
             grants.restore()
 
     def _empty_and_reshape(self, old: list[Column], new: list[Column], own_indexes: Collection[str]) -> None:
@@ -92,7 +129,7 @@ class PostgresDraft(Draft):
         gone = [column.name for column in old if column.name not in staying]
         retyped = [wanted[column.name] for column in kept if column.type.name != wanted[column.name].type.name]
         with views_set_aside(self, [*gone, *(column.name for column in retyped)]):
-            session.execute(f"TRUNCATE {self.sql}")
+            self.truncate()
             super().alter([], [], indexes)
             for name in gone:
                 session.execute(f"ALTER TABLE {self.sql} DROP COLUMN {session.quote(name)}")

@@ -36,6 +36,17 @@ _LOST = re.compile(
 )
 
 
+class LockTimeout(DatabaseError):
+    pass
+
+
+class PermissionDenied(DatabaseError):
+    pass
+
+
+_ERRORS_BY_SQLSTATE: dict[str, type[DatabaseError]] = {"55P03": LockTimeout, "42501": PermissionDenied}
+
+
 class Link:
     def __init__(self, backend: Postgres) -> None:
         self.backend = backend
@@ -126,7 +137,9 @@ class Link:
             message = _DRIVERS_WORDS.sub("", str(error).replace(f"query '{sql}'", "the query"))
             if _LOST.search(message):
                 message = f"The connection to PostgreSQL was lost, as when the server restarts. {message}"
-            raise database_error(message, sql) from None
+            plain = database_error(message, sql)
+            error_class = _ERRORS_BY_SQLSTATE.get(getattr(error, "sqlstate", ""), DatabaseError)
+            raise error_class(str(plain), sql, plain.line) from None
 
 
 def _conninfo(backend: Postgres) -> str:

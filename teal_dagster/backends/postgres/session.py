@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.frames import Frame
-from teal_dagster.backends.postgres import transfer, types
+from teal_dagster.backends.postgres import locks, privileges, publications, transfer, types
 from teal_dagster.backends.postgres.draft import PostgresDraft
-from teal_dagster.backends.postgres.link import Link
+from teal_dagster.backends.postgres.link import Link, PermissionDenied
 from teal_dagster.backends.session import RelationKind, Session
 from teal_dagster.backends.types import Column, SqlType
 from teal_dagster.errors import Cancelled, DatabaseError, TealError
@@ -20,9 +21,11 @@ from teal_dagster.project.model import Index
 if TYPE_CHECKING:
     from teal_dagster.backends.postgres import Postgres
 
+T = TypeVar("T")
 _KINDS: dict[str, RelationKind] = {"r": "table", "p": "table", "v": "view"}
 # Below this the planner's guess is good enough.
 _ROWS_WORTH_ANALYZING = 1000
+_LOCKS_OUT_READERS = re.compile(r"(TRUNCATE|ALTER|DROP|REFRESH|CLUSTER|REINDEX|CREATE\s+OR\s+REPLACE\s+VIEW)\b", re.I)
 
 
 def lock_key(name: str) -> int:
@@ -37,19 +40,40 @@ class PostgresSession(Session):
     def __init__(self, backend: Postgres, link: Link, notify: Callable[[str], None]) -> None:
         super().__init__(backend)
         self.link, self.notify = link, notify
+        self._retrying = False
 
     def execute(self, statement: str) -> int:
-        self.backend.raise_if_cancelled()
-        return self.link.execute(statement)
+        with self._asking():
+            return self.link.execute(statement)
 
     def perform(self, statement: str) -> int:
+        if _LOCKS_OUT_READERS.match(statement):
+            return self.retry_on_lock("a table or view of the script", lambda: self.execute(statement))
         rows = self.execute(statement)
         # The driver counts the rows that a query returns as written.
         return 0 if statement[:6].upper() == "SELECT" else rows
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with self._asking():
+            return self.link.rows(query)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
         self.backend.raise_if_cancelled()
-        return self.link.rows(query)
+        try:
+            yield
+        except PermissionDenied as error:
+            raise privileges.explained(self.link.backend, error) from None
+
+    def retry_on_lock(self, subject: Relation | str, change: Callable[[], T]) -> T:
+        """Make a change that locks readers out, letting them through while it waits. It may be called many times."""
+        if self._retrying:
+            return change()
+        self._retrying = True
+        try:
+            return locks.retry_on_lock(self, str(subject), change)
+        finally:
+            self._retrying = False
 
     def interrupt(self) -> None:
         self.link.cancel()
@@ -102,10 +126,32 @@ class PostgresSession(Session):
             schema = f"(SELECT oid FROM pg_namespace WHERE nspname = {self.literal(relation.schema)})"
         return f"(SELECT oid FROM pg_class WHERE relname = {self.literal(relation.name)} AND relnamespace = {schema})"
 
+    def with_partitions(self, relation: Relation) -> str:
+        """Return a subquery for the OIDs of a table and its partitions."""
+        return f"(SELECT {self.oid(relation)} UNION SELECT relid::oid FROM pg_partition_tree({self.oid(relation)}))"
+
+    def allow_updates(self, relation: Relation) -> None:
+        publications.ensure_replica_identity(self, relation)
+
     def kind(self, relation: Relation) -> RelationKind | None:
         for (code,) in self.rows(f"SELECT relkind::text FROM pg_class WHERE oid = {self.oid(relation)}"):
             return _KINDS.get(code, "table")
         return None
+
+    def has_rows(self, relation: Relation, condition: str = "1 = 1") -> bool:
+        if super().has_rows(relation, condition):
+            return True
+        # A history that only looks empty would be built anew, and TRUNCATE ignores policies.
+        oid = self.oid(relation)
+        hidden = f"""
+            SELECT row_security_active({oid}) AND sum(pg_relation_size(id)) > 0
+            FROM {self.with_partitions(relation)} AS tables(id)"""
+        if condition == "1 = 1" and self.value(hidden):
+            raise TealError(
+                f"Row level security shows this role no row of {relation}, so it cannot tell whether the table is "
+                "empty. Give the role a policy that shows it every row."
+            )
+        return False
 
     def column_key(self, name: str) -> str:
         return name
@@ -123,7 +169,7 @@ class PostgresSession(Session):
 
     def column_names(self, query: str) -> list[str]:
         # Unlike a table, a result may have one name twice.
-        with self.link.stream(f"SELECT * FROM ({query}\n) AS q LIMIT 0", copy=False) as (schema, _):
+        with self._asking(), self.link.stream(f"SELECT * FROM ({query}\n) AS q LIMIT 0", copy=False) as (schema, _):
             return list(schema.names)
 
     def indexes(self, relation: Relation) -> list[Index]:

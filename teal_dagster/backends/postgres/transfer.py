@@ -11,6 +11,8 @@ import pyarrow as pa
 
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.frames import WITH_INFINITY, Frame, cannot_hold, cast_exactly, is_plain, is_text, rest_name
+from teal_dagster.backends.postgres import Postgres
+from teal_dagster.backends.postgres.names import cut_apart
 from teal_dagster.backends.postgres.types import shared_type, type_name
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.errors import DatabaseError
@@ -132,7 +134,7 @@ def load(session: PostgresSession, table: Relation, frame: Frame) -> Relation:
     names = [column.name for column in frame.columns]
     if frame.dialect != "postgres":
         # As if the table were created without quotes, so that `select UserId` finds its column.
-        names = [session.backend.stored_name(name) if session.backend.spell(name) == name else name for name in names]
+        names = cut_apart([Postgres.folded(name) if Postgres.spell(name) == name else name for name in names])
     final = [_final_type(session, column, frame.dialect) for column in frame.columns]
     landing = [
         _landing(frame.schema.field(column.name).type, kind) for column, kind in zip(frame.columns, final, strict=True)
