@@ -21,6 +21,7 @@ def _isolated(monkeypatch, tmp_path):
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
     monkeypatch.setattr(secrets, "_known", set())
+    monkeypatch.setattr(secrets, "_names", set())
     (tmp_path / "elsewhere").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere")
 
@@ -70,6 +71,12 @@ def pg(workspace_on):
 def pair(request, workspace_on):
     """A project on two databases."""
     return workspace_on(*request.param.split("+"))
+
+
+@pytest.fixture(params=["duckdb", "postgres", "mysql", "clickhouse"])
+def anywhere(request, workspace_on):
+    """A project on each of the four databases in turn."""
+    return workspace_on(request.param)
 
 
 @pytest.fixture

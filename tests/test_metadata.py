@@ -92,13 +92,13 @@ def test_lineage_from_a_file_and_sql_that_sqlglot_cannot_parse(duck):
             "files/a/b.parquet files/c.parquet files/d.csv",
         ),
         ("select * from read_json('https://me:pw@example.com/a.json?sig=1')", "files/https/example.com/a.json"),
-        ("select * from s.other, information_schema.tables, {{ this() }}", ""),
+        ("select * from s.other, information_schema.tables, {{ this() }}", "s/other"),
         ("select 1 {% if IsIncremental() %} from raw.late {% endif %}", "raw/late"),
         ("create temp table t as select * from raw.a; insert into app.b select * from t", "raw/a"),
         ("select from from", ""),
-        ("select * from (select x from s.other where x in (1, 2)) a, -- it's\n raw.b", "raw/b"),
-        ("select * from (s.other o join raw.c on true), (raw.d join s.other on true)", "raw/c raw/d"),
-        ("select (select 1 from raw.e), ',' from s.other order by 1, 2", "raw/e"),
+        ("select * from (select x from s.other where x in (1, 2)) a, -- it's\n raw.b", "raw/b s/other"),
+        ("select * from (s.other o join raw.c on true), (raw.d join s.other on true)", "raw/c raw/d s/other"),
+        ("select (select 1 from raw.e), ',' from s.other order by 1, 2", "raw/e s/other"),
     ],
 )
 def test_sources(duck, sql, expected):
@@ -189,3 +189,38 @@ def test_frames_path(duck, tmp_path, monkeypatch):
     duck.python("s.a", "return 1")
     assert duck.materialize().success
     assert [path.name for path in tmp_path.glob("shared/**/*.*")] == ["s.a.arrow"]
+
+
+def test_a_cte_may_have_the_name_of_the_table_that_it_reads(duck):
+    duck.sql("create table orders as select 1 as id; create table later as select 2 as n")
+    duck.model("s.a", "with orders as (select * from orders) select id from orders")
+    duck.model("s.b", "with one as (select n from later), later as (select 3 as m) select * from one, later")
+    duck.model("s.c", "select n from (with later as (select 1 as m) select m from later) as q, later")
+    definitions, result = duck.definitions(), duck.materialize()
+    assert [parents(definitions, "s", name) for name in "abc"] == [{"main/orders"}, {"main/later"}, {"main/later"}]
+    assert lineage(result, "s__a") == {"id": {"main/orders:id"}}
+    assert lineage(result, "s__b") == {"n": {"main/later:n"}, "m": set()}
+
+
+def test_a_stage_may_be_named_lineage(ws):
+    ws.model("lineage.t0", "select 1 as id")
+    again = "{% if IsIncremental() %} union all select id from {{ this }} {% endif %}"
+    ws.model("lineage.b", f"select id from {ref('lineage.t0')} {again}", "incremental")
+    ws.run()
+    assert lineage(ws.materialize(), "lineage__b") == {"id": {"lineage/t0:id"}}
+
+
+def test_metadata_that_cannot_be_made_fails_no_model(duck):
+    class Strict(TealTranslator):
+        def get_asset_spec(self, data):
+            if data.source:
+                return data.spec.replace_attributes(key={"raw.first": "first"}[data.source.name])
+            return data.spec
+
+    duck.sql("create schema raw; create table raw.first as select 1 as x; create table raw.second as select 2 as x")
+    duck.model("s.a", "select x from raw.{{ 'first' if TaskID == 'TaskID' else 'second' }}")
+    definitions = duck.definitions(translator=Strict())
+    result = dg.materialize(definitions.assets, resources=definitions.resources)
+    facts = recorded(result, "s__a")
+    assert (duck.column("s.a"), facts["dagster/row_count"]) == ([2], 1)
+    assert {"dagster/column_schema", "dagster/column_lineage"} & facts.keys() == {"dagster/column_schema"}

@@ -2,9 +2,11 @@
 
 import os
 import subprocess
+from urllib.parse import quote
 
 import pytest
 from cluster import PASSWORD
+from test_metadata import lineage, parents, recorded
 from workspace import BIN, ref
 
 TOKEN = "tok-0815-planted"
@@ -86,3 +88,44 @@ def test_dagsters_own_command(planted, tmp_path):
     assert done.returncode == 1
     assert any("printed" in path.read_text() for path in home.rglob("*.out")), done.stderr
     assert_clean(ws, done.stdout + done.stderr, home)
+
+
+@pytest.mark.parametrize("form", [f"host=x password={PASSWORD}", f"postgres://me:{quote(PASSWORD, safe='')}@x"])
+def test_compile_masks_a_password_inside_another_variable(pg, monkeypatch, form):
+    monkeypatch.setenv("TARGET", form)
+    pg.model("s.a", "select '{{ ENV('TARGET') }}' as target")
+    assert pg.cli("compile", "s.a") in (
+        "select 'host=x password=***' as target\n",
+        "select 'postgres://me:***@x' as target\n",
+    )
+
+
+def test_every_escaped_form_is_masked(anywhere, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "zq1'zq2\\zq3\"zq4`zq5é")
+    as_json = """'{{ {"token": ENV("API_TOKEN")}|tojson }}'"""
+    anywhere.model("s.a", f"select '{ENV}' as x, {as_json} as y", tests=[{"name": "s.rows", "severity": "warn"}])
+    anywhere.test("s.rows", f"select * from {ref('s.a')}")
+    anywhere.test("s.shown", f"""select 1 as "{ENV}", e'{ENV}', `{ENV}`, $$'{ENV}'$$""")
+    output = anywhere.cli("compile", "s.a") + anywhere.cli("compile", "s.shown")
+    (anywhere.root / "assets/tests/s/shown.sql").unlink()
+    result = anywhere.materialize()
+    assert recorded(result, "s__a")["teal/sql"] == """```sql\nselect '***' as x, '{"token": "***"}' as y\n```"""
+    assert "zq" not in output + repr(result.all_events)
+
+
+@pytest.mark.parametrize("is_set", [False, True])
+def test_masking_changes_no_name(duck, monkeypatch, is_set):
+    if is_set:
+        monkeypatch.setenv("SORT_KEY", "customer")
+    duck.sql("create schema raw; create table raw.customer_map as select 1 as customer, 2 as customer_id")
+    duck.sql("create table raw.customer as select 3 as n")
+    duck.write("store/customer_2024.csv", "m\n4")
+    tables = "raw.customer_map, raw.customer, 'store/customer_{{ 2024 }}.csv'"
+    duck.model("s.customers", f"""select customer_map.* from {tables} order by {{{{ ENV("SORT_KEY", "customer") }}}}""")
+    sources = {"raw/customer_map", "raw/customer", "files/store/customer_2024.csv"}
+    assert parents(duck.definitions(), "s", "customers") == sources
+    assert lineage(duck.materialize(), "s__customers")["customer_id"] == {"raw/customer_map:customer_id"}
+    assert "from raw.customer_map, raw.customer," in duck.cli("compile", "s.customers")
+    duck.cli("gen")
+    assert "***" not in duck.cli("explain") + (duck.root / "docs/README.md").read_text()
+    assert "customer_id" in duck.cli("show", "s.customers")

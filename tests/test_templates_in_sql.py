@@ -1,7 +1,5 @@
 """Joined lists and trimmed line breaks, as each database reads them."""
 
-import pytest
-
 METHODS = "(select 'card' as m union all select 'o''clock' union all select 'cash' union all select 'x') as t"
 LISTS = {
     "filter": """'{{ xs|join("','") }}'""",
@@ -24,11 +22,6 @@ TRIMMED = {
     "branch_left_out": "-- it's new\n{%- if false %} x {% endif -%}\nwhere id > 1",
     "no_comment": "where id > 1 and '--\n{%- if true -%}\nx{% endif %}' = '--x'",
 }
-
-
-@pytest.fixture(params=["duckdb", "postgres", "mysql", "clickhouse"])
-def anywhere(request, workspace_on):
-    return workspace_on(request.param)
 
 
 def test_a_written_separator_is_sql_and_the_items_are_text(anywhere, monkeypatch):

@@ -43,14 +43,14 @@ def readme(project: Project, plan: Plan) -> str:
         parts += (
             part for model in project.models.values() if model.stage == stage for part in _section(project, model)
         )
-    return mask("\n\n".join(parts)) + "\n"
+    return "\n\n".join(parts) + "\n"
 
 
 def _section(project: Project, model: Model) -> Iterator[str]:
     profile = model.profile
     yield f"### {_text(model.name)}"
     if profile.description:
-        yield profile.description.strip()
+        yield mask(profile.description.strip())
     facts = {
         "Kind": [model.kind if profile.strategy == "append" else f"{model.kind} ({profile.strategy})"],
         "Connection": [model.connection],
@@ -72,4 +72,4 @@ def _text(name: str) -> str:
 
 
 def _cell(markdown: str) -> str:
-    return " ".join(markdown.split()).replace("|", "\\|")
+    return " ".join(mask(markdown).split()).replace("|", "\\|")

@@ -19,7 +19,6 @@ _SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full
 
 class ServerConfig(ConnectionConfig):
     default_port: ClassVar[int]
-    stages_are_databases: ClassVar[bool] = False
 
     host: str = ""
     host_env: str = ""

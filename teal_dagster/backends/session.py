@@ -166,6 +166,10 @@ class Session(ABC):
         """Return what to group by, to tell apart all values of a key's column."""
         return [self.quote(column.name)]
 
+    def exact_text(self, expression: str) -> str:
+        """Give a value that is equal only for the same text, whatever the collation of its column."""
+        return self.as_text(expression)
+
     def absent(self, value: str, table: str, column: str) -> str:
         """Test that a value, which is not NULL, is in no row of a table's column."""
         return f"NOT EXISTS (SELECT 1 FROM {table} AS p WHERE p.{column} = {value})"

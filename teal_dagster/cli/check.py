@@ -26,6 +26,8 @@ def check(
     from teal_dagster.engine.binding import Binder
 
     print_warnings(project)
+    for suggestion in project.suggestions:
+        notify(f"suggestion: {suggestion}")
     with open_run(project, task_name, input_data) as run:
         report = Binder(run, notify, connect=connect).check(names)
     for name, why in report.unchecked.items():

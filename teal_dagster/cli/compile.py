@@ -19,11 +19,13 @@ if TYPE_CHECKING:
 def compile_command(project: Project, name: str, incremental: bool, task_name: str, input_data: str) -> None:
     """Print the SQL of a model or test. Opens no database."""
     from teal_dagster.engine.rendering import render
+    from teal_dagster.engine.run import remember_template_secrets
     from teal_dagster.engine.task import Task, default_task_name, parse_input
     from teal_dagster.project.model import Model
     from teal_dagster.project.secrets import mask
 
     print_warnings(project)
+    remember_template_secrets(project)
     task = Task(task_name or default_task_name(project), input=parse_input(input_data))
     node = project.find(name)
     if isinstance(node, Model) and node.output:

@@ -6,7 +6,7 @@ import click
 
 from teal_dagster.cli.options import notify, open_run, task_options, with_project
 from teal_dagster.cli.tables import table_lines
-from teal_dagster.project.secrets import mask
+from teal_dagster.project.secrets import mask, mask_name
 
 if TYPE_CHECKING:
     from teal_dagster.project.model import Project
@@ -35,6 +35,6 @@ def show_command(
         else:
             columns, rows = viewer.query_rows(node) if query else viewer.stored_rows(node)
     cells = [[cell and mask(cell) for cell in row] for row in rows[:limit]]
-    click.echo("\n".join(table_lines([mask(name) for name in columns], cells)))
+    click.echo("\n".join(table_lines([mask_name(name) for name in columns], cells)))
     if len(rows) > limit:
         notify(f"There are more rows; go on with --offset {offset + limit}.")

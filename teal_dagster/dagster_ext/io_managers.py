@@ -61,7 +61,7 @@ class ConnectionIOManager(dg.IOManager):
             raise
         # Not as the output's metadata, which Dagster stores twice, and again for each partition of a range.
         last = context.asset_partition_key_range.end if context.has_asset_partitions else None
-        details = metadata.details(built, value.model, self._key)
+        details = metadata.details(built, value.model, self._key, context.log.warning)
         dg.AssetExecutionContext.get().add_asset_metadata(details, context.asset_key, partition_key=last)
         return metadata.of_build(built)
 

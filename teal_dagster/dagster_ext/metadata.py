@@ -15,7 +15,7 @@ from teal_dagster.engine.reading import External
 from teal_dagster.engine.run import relation_of
 from teal_dagster.errors import Place
 from teal_dagster.project.model import Check, Model, Project
-from teal_dagster.project.secrets import mask
+from teal_dagster.project.secrets import mask, mask_name, mask_path
 
 ROW_COUNT = "dagster/row_count"
 TABLE_NAME = "dagster/table_name"
@@ -23,13 +23,14 @@ ROWS_WRITTEN = "teal/rows_written"
 SECONDS = "teal/seconds"
 FAILING_ROWS = "teal/failing_rows"
 SAMPLE = "teal/sample"
+_KeyOf = Callable[[str | External], dg.AssetKey]
 
 
 def of_model(project: Project, model: Model) -> dict[str, Any]:
     metadata: dict[str, Any] = {"teal/connection": model.connection}
     if model.pipeline and model.output:
         metadata |= {
-            "dagster/uri": mask(model.output.file.path),
+            "dagster/uri": mask_path(model.output.file.path),
             "teal/source": _code(mask(model.pipeline.text), "yaml"),
         }
     elif model.in_database:
@@ -54,21 +55,36 @@ def of_build(built: Built) -> dict[str, Any]:
     return {key: value for key, value in figures.items() if value is not None}
 
 
-def details(built: Built, model: Model, key_of: Callable[[str | External], dg.AssetKey]) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"teal/sql": _code(built.sql)} if built.sql else {}
-    if built.columns:
-        about = {column.name.strip('"').lower(): column.description for column in model.profile.columns}
-        columns = [
-            dg.TableColumn(mask(name), kind, about.get(name.lower()) or None) for name, kind in built.columns.items()
-        ]
-        metadata["dagster/column_schema"] = dg.TableSchema(columns)
-    if any(built.lineage.values()):
-        deps = {
-            mask(column): list(dict.fromkeys(dg.TableColumnDep(key_of(source), mask(name)) for source, name in origins))
+def details(built: Built, model: Model, key_of: _KeyOf, warn: Callable[[str], None]) -> dict[str, Any]:
+    """The model is committed by now, so what cannot be described is left out."""
+    makers: dict[str, Callable[[], Any]] = {
+        "teal/sql": lambda: built.sql and _code(built.sql),
+        "dagster/column_schema": lambda: built.columns and _column_schema(built, model),
+        "dagster/column_lineage": lambda: any(built.lineage.values()) and _column_lineage(built, key_of),
+    }
+    metadata = {}
+    for key, make in makers.items():
+        try:
+            metadata[key] = make()
+        except Exception as error:
+            warn(mask(f"{model.name} is built, but has no {key}: {type(error).__name__}: {error}"))
+    return {key: value for key, value in metadata.items() if value}
+
+
+def _column_schema(built: Built, model: Model) -> dg.TableSchema:
+    about = {column.name.strip('"').lower(): column.description or None for column in model.profile.columns}
+    return dg.TableSchema(
+        [dg.TableColumn(mask_name(name), kind, about.get(name.lower())) for name, kind in built.columns.items()]
+    )
+
+
+def _column_lineage(built: Built, key_of: _KeyOf) -> dg.TableColumnLineage:
+    return dg.TableColumnLineage(
+        {
+            mask_name(column): list({dg.TableColumnDep(key_of(source), mask_name(name)) for source, name in origins})
             for column, origins in built.lineage.items()
         }
-        metadata["dagster/column_lineage"] = dg.TableColumnLineage(deps)
-    return metadata
+    )
 
 
 def _code(sql: str, language: str = "sql") -> dg.MarkdownMetadataValue:

@@ -14,7 +14,7 @@ from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.engine.fields import index_field, named_column
 from teal_dagster.engine.folder import working_in
-from teal_dagster.engine.reading import externals
+from teal_dagster.engine.reading import externals, stored_beside
 from teal_dagster.engine.rendering import render
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.windows import window_condition
@@ -173,6 +173,11 @@ class Binder:
         shapes = {name: self._shape(name) for name in node.reads} | (
             {own: self.shapes[own]} if own in self.shapes else {}
         )
+        if session is self.memory:
+            # There a stand-in has its model's own name, so it also serves SQL that has no Ref.
+            waits_for = node.upstreams if isinstance(node, Model) else node.waits_for
+            named = stored_beside(self.project, node, waits_for)
+            shapes |= {name: self.shapes[name] for name in named if name in self.shapes}
         if "Input" in node.template.names and self.run.task.input is None:
             raise _Unchecked("it needs --input-data")
         if session is self.memory and any("://" in source.name for source in externals(self.project, node)):

@@ -18,7 +18,7 @@ from teal_dagster.engine.sources import Source
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.model import Check, Model
-from teal_dagster.project.secrets import mask
+from teal_dagster.project.secrets import mask, mask_name
 
 SAMPLE_ROWS = 10
 _CELL_LENGTH = 200
@@ -110,4 +110,4 @@ def judge(session: Session, query: str) -> Verdict:
     columns, rows = session.preview(query, SAMPLE_ROWS)
     # Masked before it is cut, or the start of a secret would survive.
     sample = [[cell and mask(cell)[:_CELL_LENGTH] for cell in row] for row in rows]
-    return Verdict(count, [mask(name) for name in columns], sample)
+    return Verdict(count, [mask_name(name) for name in columns], sample)

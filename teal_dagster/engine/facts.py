@@ -9,7 +9,7 @@ from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.engine.lineage import column_lineage
 from teal_dagster.engine.outcomes import Built
-from teal_dagster.engine.reading import External
+from teal_dagster.engine.reading import External, stored_beside
 from teal_dagster.engine.run import Run, relation_of
 from teal_dagster.engine.side_tables import copy_table
 from teal_dagster.errors import TealError
@@ -20,7 +20,7 @@ def add_facts(
     built: Built, run: Run, session: Session, model: Model, query: str, copies: Mapping[str, Relation]
 ) -> None:
     """Called after the commit, so nothing here may fail the model."""
-    with suppress(TealError):
+    with suppress(Exception):
         relation = relation_of(run.project, model)
         stored = session.kind(relation) if model.kind == "custom" else model.kind
         if not stored:
@@ -40,17 +40,23 @@ def add_facts(
 def trace_lineage(
     run: Run, session: Session, model: Model, query: str, columns: list[str], copies: Mapping[str, Relation]
 ) -> dict[str, list[tuple[str | External, str]]]:
-    return _Tracer(run, session, model, copies).trace(query, columns)
+    # sqlglot's optimizer raises many kinds of error on SQL that the database takes.
+    with suppress(Exception):
+        return _Tracer(run, session, model, copies).trace(query, columns)
+    return {}
 
 
 class _Tracer:
     def __init__(self, run: Run, session: Session, model: Model, copies: Mapping[str, Relation]) -> None:
         self.run, self.session, self.model = run, session, model
-        upstreams = {name: run.project.models[name] for name in model.reads}
+        beside = stored_beside(run.project, model, model.upstreams)
+        upstreams = {name: run.project.models[name] for name in (*model.reads, *beside)}
         self.relations = {name: copies.get(name) or relation_of(run.project, one) for name, one in upstreams.items()}
         self.names: dict[str, str | None] = {model.name.lower(): None}
         for name, upstream in upstreams.items():
-            self.names |= {str(one).lower(): name for one in (name, self.relations[name])}
+            self.names[str(self.relations[name]).lower()] = name
+            if name in beside:
+                self.names[name.lower()] = name
             if name in copies:
                 self.names[str(copy_table(model, upstream))] = name
 

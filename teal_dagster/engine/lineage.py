@@ -10,10 +10,11 @@ from sqlglot.lineage import lineage
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import build_scope
 
-from teal_dagster.engine.reading import External, named_by, parse
+from teal_dagster.engine.reading import External, named_by
+from teal_dagster.project.table_names import parse, tables_in
 
 Origin = tuple[str | External, str]
-_SCHEMA = "lineage"
+_SCHEMA = "_teal_lineage"
 
 
 def column_lineage(
@@ -30,29 +31,25 @@ def column_lineage(
         return {}
     language = Dialect.get_or_raise(dialect)
     tree, tables = trees[0], list[list[str | External]]()
-    nodes = list(tree.find_all(exp.Table, exp.CTE, exp.Column))
-    ctes = {node.alias.lower() for node in nodes if isinstance(node, exp.CTE)}
-    for node in nodes:
-        if isinstance(node, exp.Column):
-            node.args.pop("db", None)
-        elif isinstance(node, exp.Table):
-            written = ".".join(part.name for part in node.parts).lower()
-            found: list[str | External] = [name] if (name := models.get(written)) else []
-            if written not in ctes and (found := found if written in models else [*named_by(node, default_schema)]):
-                _stand_in(node, f"t{len(tables)}")
-                tables.append(found)
+    for column in tree.find_all(exp.Column):
+        column.args.pop("db", None)
+        column.args.pop("catalog", None)
+    for table in tables_in(tree):
+        written = ".".join(part.name for part in table.parts).lower()
+        written = written if table.db or written in models else f"{default_schema}.{written}"
+        found: list[str | External] = [name] if (name := models.get(written)) else []
+        if found := found if written in models else [*named_by(table, default_schema)]:
+            _stand_in(table, f"t{len(tables)}")
+            tables.append(found)
 
     def as_compared(name: str) -> str:
         return language.normalize_identifier(exp.Identifier(this=name, quoted=True)).name
 
     known = {f"t{at}": {as_compared(name): name for name in columns_of(found[0])} for at, found in enumerate(tables)}
     shapes = {table: dict.fromkeys(names, "unknown") for table, names in known.items() if names}
-    try:
-        schema = MappingSchema({_SCHEMA: shapes} if shapes else None, dialect=language, normalize=False)
-        tree = qualify(tree, language, schema=schema, validate_qualify_columns=False, quote_identifiers=False)
-        traced = lineage(None, tree, schema, dialect=language, scope=build_scope(tree), trim_selects=False, copy=False)
-    except Exception:  # sqlglot's optimizer raises many kinds, and none is a reason to fail a model that was built.
-        return {}
+    schema = MappingSchema({_SCHEMA: shapes} if shapes else None, dialect=language, normalize=False)
+    tree = qualify(tree, language, schema=schema, validate_qualify_columns=False, quote_identifiers=False)
+    traced = lineage(None, tree, schema, dialect=language, scope=build_scope(tree), trim_selects=False, copy=False)
 
     def origins(node: Any, column: str) -> list[Origin]:
         result: list[Origin] = []

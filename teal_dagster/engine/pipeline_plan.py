@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from teal_dagster.engine.plan_parts import Input, Output, Plan, Transformation
-from teal_dagster.project.secrets import mask
+from teal_dagster.project.secrets import mask_path
 
 if TYPE_CHECKING:
     from teal_dagster.project.pipelines import document
@@ -25,8 +25,10 @@ def add_pipeline(
             )
         else:
             kind, path = (node.file.format, node.file.path) if node.file else ("teal", node.model)
-            plan.inputs.append(Input(names[node.name], kind, mask(path)))
+            plan.inputs.append(Input(names[node.name], kind, mask_path(path)))
     for name, output in outputs.items():
         plan.outputs.append(
-            Output(name, names[output.source], output.file.format, output.mode.capitalize(), mask(output.file.path))
+            Output(
+                name, names[output.source], output.file.format, output.mode.capitalize(), mask_path(output.file.path)
+            )
         )

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Literal
 from weakref import WeakKeyDictionary
 
-import sqlglot
 from sqlglot import exp
 
 from teal_dagster.engine.rendering import render
@@ -23,7 +21,8 @@ from teal_dagster.project.handover import copy_name, handovers
 from teal_dagster.project.model import Check, Model, Project
 from teal_dagster.project.partitions import Window
 from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
-from teal_dagster.project.secrets import mask
+from teal_dagster.project.secrets import mask_name, mask_path
+from teal_dagster.project.table_names import parse, tables_in
 
 # The same for every load, so that a path with one of these in it gives one asset.
 _ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
@@ -33,13 +32,9 @@ _FILE_READER = re.compile(r"read_?(csv|parquet|n?d?json|xlsx|text|blob|avro)\w*|
 _FILE_NAME = re.compile(r".*\.(csv|tsv|parquet|n?d?jsonl?|xlsx)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
 _PLAIN = re.compile(r"(?:\s|--.*\n)*+(?:select|with)\b(?:[^$\\\"`#;/]|/(?!\*))*+;?\s*")
 _WORDS = re.compile(r"--.*|'[^']*'|[\w.]+|[(),]")
-_CTE = re.compile(r"(\w+)\s+as\s*\(")
 _CLAUSES = ("select", "from", "with", "values", "where", "group", "having", "order", "window", "qualify", "limit")
 _ROW_MAKERS = ("range", "generate_series", "unnest")
 _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
-
-# It warns of what it cannot parse by quoting the SQL, which may hold a secret.
-logging.getLogger("sqlglot").setLevel(logging.ERROR)
 
 
 @dataclass(frozen=True, order=True)
@@ -55,10 +50,10 @@ class External:
         return ".".join(self.parts)
 
 
-def parse(sql: str, dialect: str) -> list[exp.Expr]:
-    with suppress(sqlglot.errors.SqlglotError, RecursionError, ValueError):
-        return [tree for tree in sqlglot.parse(sql, dialect) if tree]
-    return []
+def stored_beside(project: Project, node: Model | Check, names: Iterable[str]) -> list[str]:
+    """Return those of the models that SQL on the node's connection can read by their own names."""
+    models = (project.models[name] for name in names)
+    return [one.name for one in models if one.in_database and project.same_database(one.connection, node.connection)]
 
 
 def externals(project: Project, model: Model | Check) -> list[External]:
@@ -82,34 +77,42 @@ def _externals(project: Project, model: Model | Check) -> list[External]:
             trees += [] if _reads_only(known, sql.lower()) else parse(sql, backend.dialect)
     read, written = set[External](), set[External]()
     for tree in trees:
-        nodes = list(tree.find_all(exp.Table, exp.CTE))
-        ctes = {node.alias.lower() for node in nodes if isinstance(node, exp.CTE)}
-        for table in nodes:
-            if isinstance(table, exp.Table) and (table.db or table.name.lower() not in ctes):
-                is_read = isinstance(table.parent, exp.From | exp.Join | exp.Subquery) or table.arg_key == "using"
-                (read if is_read else written).update(named_by(table, backend.default_schema))
+        for table in tables_in(tree):
+            is_read = isinstance(table.parent, exp.From | exp.Join | exp.Subquery) or table.arg_key == "using"
+            (read if is_read else written).update(named_by(table, backend.default_schema))
     return sorted(one for one in read - written if one.name.lower() not in known and one.name.lower() not in ours)
+
+
+@dataclass
+class _Level:
+    """A pair of parentheses."""
+
+    in_from: bool = False
+    #: The CTE whose query they hold.
+    defines: str = ""
+    ctes: set[str] = field(default_factory=set)
 
 
 def _reads_only(models: frozenset[str], sql: str) -> bool:
     """Tell at a glance that a plain query names only models and its own CTEs, as most do. In doubt, say no."""
     if not _PLAIN.fullmatch(sql):
         return False
-    harmless = {*_CTE.findall(sql), *_ROW_MAKERS}
-    in_from, table_is_next = [False], False
-    for word in _WORDS.findall(sql):
-        if word.startswith("--"):
-            continue
-        if table_is_next and word not in ("(", *_CLAUSES) and word not in models and word not in harmless:
+    words = [word for word in _WORDS.findall(sql) if not word.startswith("--")]
+    levels, table_is_next = [_Level()], False
+    for at, word in enumerate(words):
+        is_table = table_is_next and word not in ("(", *_CLAUSES, *_ROW_MAKERS)
+        if is_table and word not in models and not any(word in level.ctes for level in levels):
             return False
         if word == "(":
-            in_from.append(table_is_next)
+            levels.append(_Level(table_is_next, words[at - 2] if at > 1 and words[at - 1] == "as" else ""))
             continue
-        if word == ")":
-            in_from = in_from[:-1] or [False]
+        if word == ")" and len(levels) > 1:
+            # Only now, since inside the CTE its name is still the table's.
+            closed = levels.pop()
+            levels[-1].ctes.add(closed.defines)
         elif word in _CLAUSES:
-            in_from[-1] = word == "from"
-        table_is_next = word in ("from", "join") or (word == "," and in_from[-1])
+            levels[-1].in_from = word == "from"
+        table_is_next = word in ("from", "join") or (word == "," and levels[-1].in_from)
     return True
 
 
@@ -130,8 +133,8 @@ def named_by(table: exp.Table, default_schema: str) -> Iterator[External]:
         yield _file(table.name)
     elif table.name and table.db.lower() not in _SYSTEM_SCHEMAS and (table.db or not table.name.startswith("pg_")):
         parts = [part.name if part.args.get("quoted") else part.name.lower() for part in table.parts]
-        yield External("table", tuple(map(mask, parts if table.db else [default_schema, *parts])))
+        yield External("table", tuple(map(mask_name, parts if table.db else [default_schema, *parts])))
 
 
 def _file(path: str) -> External:
-    return External("file", (mask(_URL_SECRETS.sub("", path) if "://" in path else path.removeprefix("./")),))
+    return External("file", (mask_path(_URL_SECRETS.sub("", path) if "://" in path else path.removeprefix("./")),))

@@ -18,7 +18,7 @@ from teal_dagster.engine.task import Task
 from teal_dagster.errors import Cancelled, TealError
 from teal_dagster.project.files import STATE_FOLDER, expanded, home_folder, state_folder
 from teal_dagster.project.model import Model, Project
-from teal_dagster.project.secrets import remember_if_secret
+from teal_dagster.project.secrets import remember_if_secret, remember_names
 
 if TYPE_CHECKING:
     from teal_dagster.engine.kept import Kept, KeptResults
@@ -40,6 +40,10 @@ def remember_template_secrets(project: Project) -> None:
     for name, default in {read for template in templates for read in template.env_reads.items()}:
         remember_if_secret(name, os.environ.get(name, ""))
         remember_if_secret(name, default)
+    for connection in project.connections.values():
+        connection.config.remember_secrets()
+    remember_names(piece.text for template in templates for piece in template.plain_texts)
+    remember_names(name for model in project.models.values() for name in (model.name, model.file))
 
 
 class Run:
@@ -55,8 +59,6 @@ class Run:
         self._lock = threading.Lock()
         self._cancelled = False
         remember_template_secrets(project)
-        for connection in project.connections.values():
-            connection.config.remember_secrets()
 
     @cached_property
     def kept(self) -> KeptResults:

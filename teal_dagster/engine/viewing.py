@@ -12,12 +12,12 @@ from teal_dagster.engine.checks import Examiner
 from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.inputs import Inputs
-from teal_dagster.engine.reading import parse
 from teal_dagster.engine.rendering import Script, render
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.sources import Rows, Source
 from teal_dagster.errors import TealError, UsageError
 from teal_dagster.project.model import Check, Model
+from teal_dagster.project.table_names import parse
 
 Table = tuple[list[str], list[tuple[str | None, ...]]]
 

@@ -45,6 +45,9 @@ class Settings(Section):
 class ConnectionConfig(Settings):
     """The `config` of a connection."""
 
+    #: Whether a stage is a database of the server, and not a schema.
+    stages_are_databases: ClassVar[bool] = False
+
     init_sql: Many[str] = ()
 
     def required_keys(self) -> tuple[str, ...]:
@@ -53,6 +56,10 @@ class ConnectionConfig(Settings):
     def address(self, root: Path) -> Hashable:
         """Return a value that is equal for two connections to one database. Reads no variable."""
         return id(self)
+
+    def database_name(self) -> str:
+        """Return the name by which SQL knows the connection's database."""
+        return self.setting("database") if "database" in type(self).model_fields else ""
 
     def remember_secrets(self) -> None:
         """Pass each secret of this connection to `secrets.remember`."""
@@ -65,6 +72,7 @@ class ConnectionType(Protocol):
 
     Config: ClassVar[type[ConnectionConfig]]
     dialect: ClassVar[str]
+    default_schema: ClassVar[str]
     transactional_ddl: ClassVar[bool]
 
     @classmethod

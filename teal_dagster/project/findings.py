@@ -13,12 +13,16 @@ from teal_dagster.errors import Place, Problem, ProjectError
 class Findings:
     errors: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
+    suggestions: list[Problem] = field(default_factory=list)
 
     def error(self, place: Place, message: str) -> None:
         self.errors.append(Problem(place, message))
 
     def warn(self, place: Place, message: str) -> None:
         self.warnings.append(Problem(place, message))
+
+    def suggest(self, place: Place, message: str) -> None:
+        self.suggestions.append(Problem(place, message))
 
     @contextmanager
     def collecting(self) -> Iterator[None]:

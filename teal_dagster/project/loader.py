@@ -13,6 +13,7 @@ from teal_dagster.project.connections import ConfigFile, Connection, in_memory, 
 from teal_dagster.project.files import MODELS, PIPELINES, PROFILE, files_under, project_root, read_text
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.graph import in_order
+from teal_dagster.project.implicit_refs import with_implicit_refs
 from teal_dagster.project.model import FILES_CONNECTION, Model, Project
 from teal_dagster.project.profiles import ProjectProfile
 from teal_dagster.project.sections import S
@@ -80,6 +81,9 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
 
     if not (config and profile):
         raise ProjectError(findings.errors)
+    if not findings.errors:
+        models, checks = with_implicit_refs(models, checks, connections, findings)
+        models = _in_build_order(models, findings)
     project = Project(
         name=profile.name or root.name,
         root=root,
@@ -93,6 +97,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
         models=models,
         checks=tuple(checks),
         warnings=tuple(sorted(set(findings.warnings))),
+        suggestions=tuple(sorted(set(findings.suggestions))),
     )
     rules.check_triggers(project, findings)
     if not findings.errors:

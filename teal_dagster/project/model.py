@@ -167,6 +167,8 @@ class Project:
     models: Mapping[str, Model]
     checks: tuple[Check, ...]
     warnings: tuple[Problem, ...]
+    #: What works as it is, and which only `check` mentions.
+    suggestions: tuple[Problem, ...]
 
     def find(self, name: str) -> Model | Check:
         """Return the model, or else the test, of that name."""

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from operator import methodcaller
 from typing import Any
+from urllib.parse import quote, quote_plus
 
 MASK = "***"
 _SECRET_NAME = re.compile(
@@ -17,14 +20,37 @@ _SECRET_NAME = re.compile(
 # Shorter secrets are masked only as whole words, or they would blot out parts of every message.
 _SHORT = 6
 _PIECE = 16
+# Where a backslash is doubled, a quote is doubled too, or gets a backslash.
+_WITH_BACKSLASHES = [(mark, before + mark) for mark in "'\"`" for before in (mark, "\\")]
+_ESCAPES: tuple[Callable[[str], str], ...] = (
+    *(methodcaller("replace", mark, mark * 2) for mark in "'\"`"),
+    *(methodcaller("translate", {ord("\\"): "\\\\", ord(mark): escaped}) for mark, escaped in _WITH_BACKSLASHES),
+    lambda text: repr(text)[1:-1],
+    lambda text: json.dumps(text)[1:-1],
+    lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+)
+# As in JSON, within a string of SQL, within Python's repr of an error.
+_ESCAPE_DEPTH = 3
+_WORD = re.compile(r"\w+")
+_PATH = re.compile(r"\w+(?:[./-]\w+)+")
+# Such as `customer`, `order_date` and `address_line2`, and unlike what a generator of tokens makes.
+_PLAIN_WORDS = re.compile(r"(?:[^\W\d]|[ .,]|\d{1,4}(?![^\W_]))+")
+_LONGEST_NAME = 255
 _known: set[str] = set()
+_names: set[str] = set()
 _streams_lock = threading.Lock()
 
 
 def remember(secret: str) -> None:
-    """Mask this value from now on, also in the forms that quoting gives it."""
-    forms = {secret, secret.replace("'", "''"), secret.replace('"', '""'), repr(secret)[1:-1], *secret.splitlines()}
-    _known.update(form.strip() for form in forms if form.strip())
+    """Mask this value from now on, also in the forms that escaping gives it."""
+    _known.update(_forms(secret))
+
+
+def remember_names(texts: Iterable[str]) -> None:
+    """Take note of a project's own text. A secret that is only a part of a name in it leaves that name whole."""
+    if _known:
+        text = "\n".join(texts).lower()
+        _names.update(_WORD.findall(text), _PATH.findall(text))
 
 
 def remember_if_secret(name: str, value: str) -> None:
@@ -33,18 +59,45 @@ def remember_if_secret(name: str, value: str) -> None:
 
 
 def mask(text: str) -> str:
-    if not _known:
+    return _mask(text, frozenset(_known))
+
+
+def mask_name(name: str) -> str:
+    """For a table or column. A secret that is a plain word is there by chance, or was meant as a name."""
+    return _mask(name, frozenset(secret for secret in _known if not _PLAIN_WORDS.fullmatch(secret)))
+
+
+def mask_path(path: str) -> str:
+    """For a file. A plain word may be a token in an address, unless the project's own names hold it too."""
+    return _mask(path, _not_in_names(frozenset(_known), len(_names)))
+
+
+def _mask(text: str, secrets: frozenset[str]) -> str:
+    if not secrets:
         return text
-    secrets = frozenset(_known)
-    text, pieces = _pattern(secrets).sub(MASK, text), _pieces(secrets)
+    pieces = _pieces(secrets)
+    text = _pattern(secrets).sub(lambda found: found[0] if _is_inside_a_name(text, *found.span()) else MASK, text)
     # A database's message may show only a part of a long value.
     starts = [at for at in range(len(text)) if text[at : at + _PIECE] in pieces] if pieces else []
-    hidden = {at + step for at in starts for step in range(_PIECE)}
+    hidden = {at + step for at in starts if not _is_inside_a_name(text, at, at + _PIECE) for step in range(_PIECE)}
     return (
         "".join(char if at not in hidden else MASK * (at - 1 not in hidden) for at, char in enumerate(text))
         if hidden
         else text
     )
+
+
+def _is_inside_a_name(text: str, start: int, end: int) -> bool:
+    near = max(0, start - _LONGEST_NAME), end + _LONGEST_NAME
+    return any(
+        name.start() <= start and end <= name.end() and name[0].lower() in _names and name[0].lower() not in _lowered()
+        for pattern in (_WORD, _PATH)
+        for name in pattern.finditer(text, *near)
+    )
+
+
+def _lowered() -> set[str]:
+    return {secret.lower() for secret in _known}
 
 
 class _MaskedStream:
@@ -84,12 +137,28 @@ def masking_prints() -> Iterator[None]:
                     setattr(sys, name, stream.inner)
 
 
+@lru_cache(maxsize=256)
+def _forms(secret: str) -> frozenset[str]:
+    forms = {secret, *secret.splitlines(), quote(secret, errors="replace"), quote_plus(secret, errors="replace")}
+    forms.add(quote(secret, safe="", errors="replace"))
+    for _ in range(_ESCAPE_DEPTH):
+        forms |= {escape(form) for form in forms for escape in _ESCAPES}
+    return frozenset(form.strip() for form in forms if form.strip())
+
+
 @lru_cache(maxsize=1)
+def _not_in_names(secrets: frozenset[str], _name_count: int) -> frozenset[str]:
+    """The count is there to outdate the cache."""
+    names = "\n".join(_names - _lowered())
+    return frozenset(one for one in secrets if not (_PLAIN_WORDS.fullmatch(one) and one.lower() in names))
+
+
+@lru_cache(maxsize=4)
 def _pieces(secrets: frozenset[str]) -> set[str]:
     return {secret[at : at + _PIECE] for secret in secrets for at in range(len(secret) - _PIECE + 1)}
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _pattern(secrets: frozenset[str]) -> re.Pattern[str]:
     forms = [
         rf"(?<!\w){re.escape(secret)}(?!\w)" if len(secret) < _SHORT else re.escape(secret)

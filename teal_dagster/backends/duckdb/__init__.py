@@ -44,6 +44,9 @@ class DuckDBConfig(ConnectionConfig):
     def address(self, root: Path) -> Hashable:
         return self.path_env, _located(self.path, root)
 
+    def database_name(self) -> str:
+        return Path(self.setting("path")).name.partition(".")[0]
+
     def parameters(self) -> dict[str, str]:
         return {item.name: value for item in self.extraParams if (value := item.setting("value"))}
 

@@ -203,6 +203,9 @@ class DuckDBSession(Session):
     def indexes(self, relation: Relation) -> list[Index]:
         return [Index(name, unique, tuple(fields)) for name, unique, fields, _ in self.index_rows(relation)]
 
+    def exact_text(self, expression: str) -> str:
+        return f"encode({self.as_text(expression)})"
+
     def type_name(self, wanted: SqlType) -> str | None:
         return types.type_name(wanted)
 

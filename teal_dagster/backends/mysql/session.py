@@ -164,6 +164,10 @@ class MySQLSession(Session):
     def type_name(self, wanted: SqlType) -> str | None:
         return types.type_name(wanted)
 
+    def exact_text(self, expression: str) -> str:
+        # A digest, since long text is grouped by its start alone, and cannot be the key of a lookup.
+        return f"SHA2({self.as_text(expression)}, 256)"
+
     def cast(self, expression: str, type_name: str) -> str:
         return f"CAST({expression} AS {types.cast_target(type_name)})"
 

@@ -180,6 +180,9 @@ class PostgresSession(Session):
         )
         return [Index(name, unique, tuple(fields)) for name, unique, fields in found]
 
+    def exact_text(self, expression: str) -> str:
+        return f'({self.as_text(expression)} COLLATE "C")'
+
     def type_name(self, wanted: SqlType) -> str:
         return types.type_name(wanted)
 
