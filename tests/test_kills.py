@@ -3,7 +3,12 @@
 import json
 import os
 import random
+import signal
+import subprocess
+import sys
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from workspace import read_until, ref, wait_until
@@ -24,6 +29,8 @@ return pd.DataFrame({{"run": ctx.input["start"]["run"], "id": range({ROWS})}})
 """
 REPLACED = ["s.whole", "s.viewed", "s.merged", "s.daily", "s.script"]
 TARGETS = ["s.received", "s.versions", "s.appended", *REPLACED, "s.python", "s.sent"]
+# Just before the commit, anywhere in the write, or anywhere in the step. In time each meets every target.
+AIMS = ["commit", "write", "step"]
 
 
 def add_models(ws):
@@ -79,21 +86,64 @@ def settle(ws):
             wait_until(lambda at=at: not ws.sql(f"{others} pg_backend_pid()", at))
 
 
+@contextmanager
+def watched(ws, run, target="", when="never"):
+    script = Path(__file__).with_name("watched_run.py")
+    command = [sys.executable, script, target, str(when), *arguments(run), "--log-level", "debug"]
+    command += ["--project-path", ws.root]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def writes():
+    """Return when the last watched run began each model's write, and when it ended those that it did."""
+    lines = [line.split() for line in Path("writes.log").read_text().splitlines()]
+    return [{model: float(at) for event, model, at in lines if event == kind} for kind in ("begin", "end")]
+
+
+def durations(ws, run):
+    """Return the seconds of each model's step, and of its write."""
+    with watched(ws, run) as process:
+        output = process.communicate()[0]
+    assert process.returncode == 0, output
+    lines = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    began, ended = writes()
+    steps = {line["model"]: line["seconds"] for line in lines if "status" in line}
+    return steps, {name: ended[name] - began[name] for name in TARGETS}
+
+
+def kill_in_write(ws, run, target, when):
+    with watched(ws, run, target, when) as process:
+        output = process.communicate()[0]
+    # A late kill may find the run finished.
+    assert process.returncode == -signal.SIGKILL or (process.returncode == 0 and when != "commit"), output
+
+
+def kill_in_step(ws, run, target, seconds):
+    with watched(ws, run) as process:
+        while target.removeprefix("s.") not in read_until(process, "STEP_START "):
+            pass
+        time.sleep(seconds)
+
+
 @pytest.mark.parametrize("types", ["duckdb+postgres", "postgres+duckdb"])
-def test_a_kill_leaves_old_or_new_rows_and_the_next_run_mends_all(workspace_on, types):
+def test_a_kill_leaves_old_or_new_rows_and_the_next_run_mends_all(workspace_on, types, capsys):
     ws, chance = workspace_on(*types.split("+")), random.Random(types)
     add_models(ws)
     ws.cli(*arguments(0))
-    lines = map(json.loads, ws.cli(*arguments(1)).splitlines())
-    seconds = {line["model"]: line["seconds"] for line in lines if "status" in line}
-    before, clean, cut_short = state(ws), leftovers(ws), 0
+    step_seconds, write_seconds = durations(ws, 1)
+    before, clean, cut_writes = state(ws), leftovers(ws), []
 
     for kill in range(KILLS):
         run, target = 2 * kill + 2, TARGETS[kill % len(TARGETS)]
-        with ws.process(*arguments(run), "--log-level", "debug") as process:
-            while target.removeprefix("s.") not in read_until(process, "STEP_START "):
-                pass
-            time.sleep(chance.uniform(0, seconds[target]))
+        aim = AIMS[kill % len(AIMS)]
+        if aim == "step":
+            kill_in_step(ws, run, target, chance.uniform(0, step_seconds[target]))
+        else:
+            kill_in_write(ws, run, target, aim if aim == "commit" else chance.uniform(0, write_seconds[target]))
         settle(ws)
         # Shows the result that the Python asset kept.
         ws.cli("run", "--select", "s.from_python")
@@ -101,10 +151,17 @@ def test_a_kill_leaves_old_or_new_rows_and_the_next_run_mends_all(workspace_on, 
         for name, runs in killed.items():
             assert runs in (before[name], finished[name]), (name, target, kill)
         assert set(killed["s.received"]) <= set(killed["s.sent"])
-        cut_short += killed != finished
+        began, ended = writes()
+        # The rows have the last word: a commit may have taken effect before its end was logged.
+        shown_by = {name: "s.from_python" if name == "s.python" else name for name in began.keys() - ended.keys()}
+        cut_writes.append([name for name, table in shown_by.items() if killed[table] == before[table]])
+        assert aim != "commit" or target in cut_writes[-1], (target, kill)
 
         ws.cli(*arguments(run + 1))
         before = state(ws)
         assert before == after(killed, run + 1), (target, kill)
         assert leftovers(ws) == clean, (target, kill)
-    assert cut_short, "every kill came too late to test anything"
+
+    with capsys.disabled():
+        inside, cut = sum(map(bool, cut_writes)), sum(map(len, cut_writes))
+        print(f"\n{types}: {inside} of {KILLS} kills landed inside a write, and cut {cut} writes short")
