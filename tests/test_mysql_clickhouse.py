@@ -14,7 +14,7 @@ from workspace import read_until, ref, wait_until
 
 from teal_dagster.backends.aside import AsideDraft
 from teal_dagster.backends.clickhouse import lease
-from teal_dagster.backends.clickhouse.session import ClickHouseDraft
+from teal_dagster.backends.clickhouse.draft import ClickHouseDraft
 from teal_dagster.backends.mysql.draft import MySQLDraft
 from teal_dagster.engine.build import build
 from teal_dagster.engine.outcomes import Order

@@ -44,7 +44,7 @@ class AsideDraft(Draft, ABC):
     @contextmanager
     def publishing(self) -> Iterator[None]:
         self._later: list[Callable[[], object]] = []
-        self._drop_scratch()
+        self.drop_scratch()
         try:
             yield
             self.check()
@@ -53,7 +53,7 @@ class AsideDraft(Draft, ABC):
                 self.session.rollback()
                 # Once a record waits on the swap, the scratch table is the evidence that it did not happen.
                 if not self._later:
-                    self._drop_scratch()
+                    self.drop_scratch()
             raise
         if self.is_aside:
             self.swap()
@@ -61,7 +61,7 @@ class AsideDraft(Draft, ABC):
         self.session.commit()
         for work in self._later:
             work()
-        self._drop_scratch()
+        self.drop_scratch()
 
     def check(self) -> None:
         """Enforce what the database does not, before the swap."""
@@ -73,7 +73,7 @@ class AsideDraft(Draft, ABC):
         columns = self.session.describe(query)
         if self.is_aside:
             query = f"SELECT * FROM {self.session.sql(self.session.stage(query)[0])}"
-            self._drop_scratch()
+            self.drop_scratch()
         self.relation = self.scratch("new")
         self.create_empty(columns)
         return self.append(columns, query)
@@ -82,6 +82,9 @@ class AsideDraft(Draft, ABC):
         self.relation = self.scratch("new")
         self.session.execute(f"CREATE VIEW {self.sql} AS {query}")
 
-    def _drop_scratch(self) -> None:
+    def drop_scratch(self) -> None:
         for purpose in ("new", "old"):
-            type(self)(self.session, self.scratch(purpose)).drop()
+            self.discard(self.scratch(purpose))
+
+    def discard(self, scratch: Relation) -> None:
+        type(self)(self.session, scratch).drop()

@@ -67,6 +67,9 @@ class Draft:
             self.drop()
         self.session.execute(f"CREATE OR REPLACE VIEW {self.sql} AS {query}")
 
+    def expect_increment(self) -> None:
+        """Called before an incremental's table is replaced, since others may count on it only to gain rows."""
+
     def expect_retyping(self) -> None:
         """Called before any table is read, when `alter` may follow with a retyped column."""
 

@@ -58,15 +58,17 @@ class Link:
         files = {"ca_cert": "db_root_cert", "client_cert": "db_cert", "client_cert_key": "db_key"}
         tls = {option: path for option, key in files.items() if (path := config.file(key, root))}
         mode = config.ssl_mode() or ("verify-full" if tls else "disable")
-        secure = mode != "disable"
+        secure, password = mode != "disable", config.setting("password")
         return _client(
             host=config.setting("host", required=True),
             port=config.number("port", 8443 if secure else config.default_port),
             username=config.setting("user") or "default",
-            password=config.setting("password"),
+            password=password,
             database=config.setting("database") or "__default__",
             secure=secure,
             verify=mode != "require" or "ca_cert" in tls,
+            # By default a client certificate takes the place of the password.
+            tls_mode="strict" if password else None,
             send_receive_timeout=_DAY,
             # A statement that is sent again could insert twice.
             query_retries=0,

@@ -3,102 +3,24 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from teal_dagster.backends.aside import AsideDraft
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.clickhouse import transfer, types
+from teal_dagster.backends.clickhouse.draft import ENGINE, ClickHouseDraft
 from teal_dagster.backends.clickhouse.lease import Lease
 from teal_dagster.backends.clickhouse.link import Link
 from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.session import UTC_NAMES, RelationKind, Session, subquery
 from teal_dagster.backends.types import Column, Family, SqlType
-from teal_dagster.errors import TealError
 from teal_dagster.project.model import Index
 
 if TYPE_CHECKING:
     from teal_dagster.backends.clickhouse import ClickHouse
-
-ENGINE = "ENGINE = MergeTree ORDER BY tuple()"
-
-
-class ClickHouseDraft(AsideDraft):
-    """An INSERT of several blocks is not atomic, so every change goes to a clone, which shares the table's files."""
-
-    session: ClickHouseSession
-    _unique: tuple[Index, ...] = ()
-
-    def create_empty(self, columns: Sequence[Column]) -> None:
-        self.session.define(f"CREATE TABLE {self.sql} ({self.session.definitions(columns)}) {ENGINE}")
-
-    def create_copy(self) -> None:
-        self.session.define(f"CREATE TABLE {self.sql} CLONE AS {self.session.sql(self.target)}")
-
-    def swap(self) -> None:
-        for lease in self.session.leases:
-            lease.require_held()
-        target = self.session.sql(self.target)
-        self.session.execute(
-            f"EXCHANGE TABLES {self.sql} AND {target}" if self.stored else f"RENAME TABLE {self.sql} TO {target}"
-        )
-
-    def proof(self) -> str | None:
-        self.check()
-        return self.session.fact(self.relation, "toString(uuid)") if self.is_aside else None
-
-    def was_published(self, proof: str) -> bool:
-        return self.session.fact(self.target, "toString(uuid)") == proof
-
-    def create_index(self, index: Index) -> None:
-        self._unique += (index,)
-
-    def check(self) -> None:
-        """ClickHouse has no unique keys."""
-        indexes, self._unique = self._unique, ()
-        for index in indexes:
-            fields = ", ".join(field.removesuffix(" DESC").removesuffix(" ASC") for field in index.fields)
-            repeated = f"SELECT toString(tuple({fields})) FROM {self.sql} GROUP BY {fields} HAVING count() > 1"
-            for (key,) in self.session.rows(f"{repeated} AND arrayAll(n -> n = 0, [{_null_tests(fields)}]) LIMIT 1"):
-                raise TealError(f"The key {key} is repeated, against {index.name} on {fields}.")
-
-    def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
-        changes = [f"MODIFY COLUMN {self.session.definitions([column])}" for column in retyped]
-        changes += [f"ADD COLUMN {self.session.definitions([column])}" for column in added]
-        if changes:
-            self.step_aside()
-            self.session.define(f"ALTER TABLE {self.sql} {', '.join(changes)}")
-
-    def append(self, columns: Sequence[Column], query: str) -> int:
-        self.step_aside()
-        before = self.session.count(self.relation)
-        super().append(columns, query)
-        return self.session.count(self.relation) - before
-
-    def delete(self, condition: str) -> int:
-        self.step_aside()
-        return self.session.execute(f"ALTER TABLE {self.sql} DELETE WHERE {condition}")
-
-    def merge(self, columns: Sequence[Column], keys: Sequence[Column], query: str) -> None:
-        # A copy and not a mutation, which runs outside the session and cannot see the new rows.
-        names, kept = self.session.names(keys), self.session.sql(self.scratch("old"))
-        self.step_aside()
-        self.session.define(f"CREATE TABLE {kept} AS {self.sql}")
-        self.session.execute(
-            f"INSERT INTO {kept} SELECT * FROM {self.sql} WHERE ({names}) NOT IN (SELECT {names} FROM ({query})) "
-            "SETTINGS transform_null_in = 1"
-        )
-        self.session.execute(f"EXCHANGE TABLES {kept} AND {self.sql}")
-        self.session.execute(f"DROP TABLE {kept} SYNC")
-        self.append(columns, query)
-
-
-def _null_tests(fields: str) -> str:
-    """As elsewhere, keys with a NULL never clash."""
-    return f"toUInt8(isNull(nullIf(tuple({fields}) = tuple({fields}), 0)))"
 
 
 class ClickHouseSession(Session):

@@ -1,0 +1,166 @@
+"""How a ClickHouse table changes."""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from teal_dagster.backends.aside import AsideDraft
+from teal_dagster.backends.base import Relation
+from teal_dagster.backends.clickhouse.snapshot import Snapshot, running_inserts, wait_for_inserts
+from teal_dagster.backends.types import Column
+from teal_dagster.errors import DatabaseError, TealError
+from teal_dagster.project.model import Index
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.clickhouse.session import ClickHouseSession
+
+ENGINE = "ENGINE = MergeTree ORDER BY tuple()"
+
+
+class ClickHouseDraft(AsideDraft):
+    """An INSERT of several blocks is not atomic, so every change goes to a clone, which shares the table's files."""
+
+    session: ClickHouseSession
+    _unique: tuple[Index, ...] = ()
+    #: The stored table as an increment found it.
+    _found: Snapshot | None = None
+
+    def expect_increment(self) -> None:
+        if self.stored != "table" or self._found:
+            return
+        self._found = Snapshot.of(self.session, self.target)
+        views = "arrayStringConcat(arrayMap((d, t) -> d || '.' || t, dependencies_database, dependencies_table), ', ')"
+        if names := self.session.fact(self.target, views):
+            raise TealError(
+                f"The materialized view {names} would get none of the new rows of {self.target}, which arrive by a "
+                "swap. Make it a model or a refreshable view, or insert with a `custom` script."
+            )
+
+    def create_empty(self, columns: Sequence[Column]) -> None:
+        self.session.define(f"CREATE TABLE {self.sql} ({self.session.definitions(columns)}) {ENGINE}")
+
+    def create_copy(self) -> None:
+        session, target = self.session, self.session.sql(self.target)
+        self.expect_increment()
+        # Not CLONE AS, which copies no rows of a replicated table, and which ClickHouse Cloud refuses.
+        session.define(f"CREATE TABLE {self.sql} AS {target}")
+        session.execute(f"ALTER TABLE {self.sql} ATTACH PARTITION ALL FROM {target}")
+        copied, stored = session.count(self.relation), session.count(self.target)
+        self._refuse_other_writers()
+        if copied != stored:
+            raise TealError(
+                f"The clone of {self.target} has {copied:,} of its {stored:,} rows, so nothing was written."
+            )
+
+    def _refuse_other_writers(self) -> None:
+        session, target = self.session, self.target
+        if self._found and (running_inserts(session, target) or self._found.is_behind(Snapshot.of(session, target))):
+            raise TealError(
+                f"Someone else wrote to {target} during this build, and the swap would lose that, so nothing was "
+                "written. Run again, or give the other writer a table of its own."
+            )
+
+    def swap(self) -> None:
+        for lease in self.session.leases:
+            lease.require_held()
+        if self._found:
+            # In the database, so that the next build can look for late rows if this one is killed.
+            self._found.save(self.session, self.scratch("seen"))
+        target = self.session.sql(self.target)
+        self.session.execute(
+            f"EXCHANGE TABLES {self.sql} AND {target}" if self.stored else f"RENAME TABLE {self.sql} TO {target}"
+        )
+
+    def drop_scratch(self) -> None:
+        """Keep the replaced table if rows reached it between our last look and the swap."""
+        session, replaced, kept = self.session, self.scratch("new"), None
+        if found := Snapshot.saved(session, self.scratch("seen")):
+            wait_for_inserts(session, self.target)
+            if found.is_behind(Snapshot.of(session, replaced)):
+                kept = self._set_aside(replaced, "late")
+            self.discard(self.scratch("seen"))
+        super().drop_scratch()
+        if kept:
+            error = TealError(
+                f"Someone else wrote to {self.target} just as its last increment was swapped in. The increment is "
+                f"published, and their rows are in the table that it replaced, {kept}. Copy them over, and drop it."
+            )
+            error.retryable = False
+            raise error
+
+    def discard(self, scratch: Relation) -> None:
+        with suppress(DatabaseError):
+            return super().discard(scratch)
+        try:
+            # The limit guards against dropping data by mistake, and this is a spare copy.
+            self.session.execute(f"DROP TABLE {self.session.sql(scratch)} SETTINGS max_table_size_to_drop = 0")
+        except DatabaseError as error:
+            left = self._set_aside(scratch, "unused")
+            self.session.notify(f"Cannot drop {left}, a copy of {self.target} that is no longer needed: {error}")
+
+    def _set_aside(self, scratch: Relation, why: str) -> Relation:
+        """Free a scratch name for the next build."""
+        lasting = Relation(scratch.schema, f"_teal_{why}_{uuid.uuid4().hex[:12]}")
+        self.session.execute(f"RENAME TABLE {self.session.sql(scratch)} TO {self.session.sql(lasting)}")
+        return lasting
+
+    def proof(self) -> str | None:
+        self.check()
+        return self.session.fact(self.relation, "toString(uuid)") if self.is_aside else None
+
+    def was_published(self, proof: str) -> bool:
+        return self.session.fact(self.target, "toString(uuid)") == proof
+
+    def create_index(self, index: Index) -> None:
+        self._unique += (index,)
+
+    def check(self) -> None:
+        self._check_unique()
+        self._refuse_other_writers()
+
+    def _check_unique(self) -> None:
+        """ClickHouse has no unique keys."""
+        indexes, self._unique = self._unique, ()
+        for index in indexes:
+            fields = ", ".join(field.removesuffix(" DESC").removesuffix(" ASC") for field in index.fields)
+            repeated = f"SELECT toString(tuple({fields})) FROM {self.sql} GROUP BY {fields} HAVING count() > 1"
+            for (key,) in self.session.rows(f"{repeated} AND arrayAll(n -> n = 0, [{_null_tests(fields)}]) LIMIT 1"):
+                raise TealError(f"The key {key} is repeated, against {index.name} on {fields}.")
+
+    def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
+        changes = [f"MODIFY COLUMN {self.session.definitions([column])}" for column in retyped]
+        changes += [f"ADD COLUMN {self.session.definitions([column])}" for column in added]
+        if changes:
+            self.step_aside()
+            self.session.define(f"ALTER TABLE {self.sql} {', '.join(changes)}")
+
+    def append(self, columns: Sequence[Column], query: str) -> int:
+        self.step_aside()
+        before = self.session.count(self.relation)
+        super().append(columns, query)
+        return self.session.count(self.relation) - before
+
+    def delete(self, condition: str) -> int:
+        self.step_aside()
+        return self.session.execute(f"ALTER TABLE {self.sql} DELETE WHERE {condition}")
+
+    def merge(self, columns: Sequence[Column], keys: Sequence[Column], query: str) -> None:
+        # A copy and not a mutation, which runs outside the session and cannot see the new rows.
+        names, kept = self.session.names(keys), self.session.sql(self.scratch("old"))
+        self.step_aside()
+        self.session.define(f"CREATE TABLE {kept} AS {self.sql}")
+        self.session.execute(
+            f"INSERT INTO {kept} SELECT * FROM {self.sql} WHERE ({names}) NOT IN (SELECT {names} FROM ({query})) "
+            "SETTINGS transform_null_in = 1"
+        )
+        self.session.execute(f"EXCHANGE TABLES {kept} AND {self.sql}")
+        self.discard(self.scratch("old"))
+        self.append(columns, query)
+
+
+def _null_tests(fields: str) -> str:
+    """As elsewhere, keys with a NULL never clash."""
+    return f"toUInt8(isNull(nullIf(tuple({fields}) = tuple({fields}), 0)))"
