@@ -36,6 +36,8 @@ def test_the_named_model_is_built_first(anywhere, monkeypatch):
         ("with orders as (select 1) select * from orders", []),
         ("with recursive orders as (select 1 union select * from orders) select * from orders", []),
         ("select 'from s.z', extract(year from s.z) from raw.t as s -- join s.z", []),
+        ("select 1 is distinct from s.z from raw.t as s", []),
+        ("select * from raw.t, lateral (select * from s.z), s . z", ["s.z"]),
         ("select * from attached.s.z", []),
         ("select * from s.a", []),
     ],

@@ -100,6 +100,15 @@ def test_compile_masks_a_password_inside_another_variable(pg, monkeypatch, form)
     )
 
 
+def test_masking_changes_no_path_of_a_pipeline(duck, monkeypatch):
+    monkeypatch.setenv("SORT_KEY", "customer")
+    source = "input: [{name: rows, format: csv, path: store/customer_map.csv}]"
+    target = "output: [{name: rows, format: csv, path: 'out/${SORT_KEY}_map.csv'}]"
+    duck.model("s.a", "select 1 as x")
+    duck.write("assets/pipelines/p.yaml", f"version: '3.0'\n{source}\n{target}")
+    assert parents(duck.definitions(), "p", "rows") == {"files/store/customer_map.csv"}
+
+
 def test_every_escaped_form_is_masked(anywhere, monkeypatch):
     monkeypatch.setenv("API_TOKEN", "zq1'zq2\\zq3\"zq4`zq5é")
     as_json = """'{{ {"token": ENV("API_TOKEN")}|tojson }}'"""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Literal
@@ -20,6 +20,7 @@ from teal_dagster.errors import ProjectError
 from teal_dagster.project.handover import copy_name, handovers
 from teal_dagster.project.model import Check, Model, Project
 from teal_dagster.project.partitions import Window
+from teal_dagster.project.plain_query import qualified_tables
 from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
 from teal_dagster.project.secrets import mask_name, mask_path
 from teal_dagster.project.table_names import parse, tables_in
@@ -30,10 +31,6 @@ ANY_TASK = Task("TaskID", "TaskUUID", window=Window(_ANY_MOMENT, _ANY_MOMENT))
 _SYSTEM_SCHEMAS = {"information_schema", "pg_catalog", BOOKKEEPING_SCHEMA}
 _FILE_READER = re.compile(r"read_?(csv|parquet|n?d?json|xlsx|text|blob|avro)\w*|(parquet|delta|iceberg)_scan|st_read")
 _FILE_NAME = re.compile(r".*\.(csv|tsv|parquet|n?d?jsonl?|xlsx)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
-_PLAIN = re.compile(r"(?:\s|--.*\n)*+(?:select|with)\b(?:[^$\\\"`#;/]|/(?!\*))*+;?\s*")
-_WORDS = re.compile(r"--.*|'[^']*'|[\w.]+|[(),]")
-_CLAUSES = ("select", "from", "with", "values", "where", "group", "having", "order", "window", "qualify", "limit")
-_ROW_MAKERS = ("range", "generate_series", "unnest")
 _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
 
 
@@ -74,46 +71,14 @@ def _externals(project: Project, model: Model | Check) -> list[External]:
     for incremental in (False, True) if "IsIncremental" in model.template.names else (False,):
         with suppress(ProjectError):
             sql = render(project, model, ANY_TASK, is_incremental=incremental.__bool__).sql
-            trees += [] if _reads_only(known, sql.lower()) else parse(sql, backend.dialect)
+            plain = qualified_tables(sql)
+            trees += [] if plain is not None and plain.keys() <= known else parse(sql, backend.dialect)
     read, written = set[External](), set[External]()
     for tree in trees:
         for table in tables_in(tree):
             is_read = isinstance(table.parent, exp.From | exp.Join | exp.Subquery) or table.arg_key == "using"
             (read if is_read else written).update(named_by(table, backend.default_schema))
     return sorted(one for one in read - written if one.name.lower() not in known and one.name.lower() not in ours)
-
-
-@dataclass
-class _Level:
-    """A pair of parentheses."""
-
-    in_from: bool = False
-    #: The CTE whose query they hold.
-    defines: str = ""
-    ctes: set[str] = field(default_factory=set)
-
-
-def _reads_only(models: frozenset[str], sql: str) -> bool:
-    """Tell at a glance that a plain query names only models and its own CTEs, as most do. In doubt, say no."""
-    if not _PLAIN.fullmatch(sql):
-        return False
-    words = [word for word in _WORDS.findall(sql) if not word.startswith("--")]
-    levels, table_is_next = [_Level()], False
-    for at, word in enumerate(words):
-        is_table = table_is_next and word not in ("(", *_CLAUSES, *_ROW_MAKERS)
-        if is_table and word not in models and not any(word in level.ctes for level in levels):
-            return False
-        if word == "(":
-            levels.append(_Level(table_is_next, words[at - 2] if at > 1 and words[at - 1] == "as" else ""))
-            continue
-        if word == ")" and len(levels) > 1:
-            # Only now, since inside the CTE its name is still the table's.
-            closed = levels.pop()
-            levels[-1].ctes.add(closed.defines)
-        elif word in _CLAUSES:
-            levels[-1].in_from = word == "from"
-        table_is_next = word in ("from", "join") or (word == "," and levels[-1].in_from)
-    return True
 
 
 @lru_cache(maxsize=4)

@@ -43,6 +43,7 @@ def remember_template_secrets(project: Project) -> None:
     for connection in project.connections.values():
         connection.config.remember_secrets()
     remember_names(piece.text for template in templates for piece in template.plain_texts)
+    remember_names(model.pipeline.text for model in project.models.values() if model.pipeline)
     remember_names(name for model in project.models.values() for name in (model.name, model.file))
 
 

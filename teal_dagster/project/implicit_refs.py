@@ -13,6 +13,7 @@ from teal_dagster.project.connections import Connection
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.graph import in_order, reach
 from teal_dagster.project.model import Check, Model
+from teal_dagster.project.plain_query import qualified_tables
 from teal_dagster.project.secrets import remember_if_secret
 from teal_dagster.project.templates import Rendered, Template, Values
 
@@ -110,11 +111,14 @@ class _Finder:
         )
 
     def _tables(self, template: Template, dialect: str, default_schema: str) -> Iterator[tuple[list[str], Place]]:
-        from teal_dagster.project.table_names import parse, tables_in  # sqlglot is slow to import
-
         renderings = _renderings(template, dialect)
         is_complete = bool(renderings) and not template.names.keys() & {"Input", "TaskID", "InstanceName"}
         for rendered in (one for one in renderings if self._may_name_a_model(one.sql, default_schema)):
+            if (plain := qualified_tables(rendered.sql)) is not None:
+                yield from ((name.split("."), rendered.place(line)) for name, line in plain.items())
+                continue
+            from teal_dagster.project.table_names import parse, tables_in  # sqlglot is slow to import
+
             trees = parse(rendered.sql, dialect)
             is_complete &= bool(trees) and all(tree.key != "command" for tree in trees)
             for table in (table for tree in trees for table in tables_in(tree) if table.name):

@@ -90,14 +90,14 @@ def _mask(text: str, secrets: frozenset[str]) -> str:
 def _is_inside_a_name(text: str, start: int, end: int) -> bool:
     near = max(0, start - _LONGEST_NAME), end + _LONGEST_NAME
     return any(
-        name.start() <= start and end <= name.end() and name[0].lower() in _names and name[0].lower() not in _lowered()
+        name.start() <= start and end <= name.end() and _is_name(name[0].lower())
         for pattern in (_WORD, _PATH)
         for name in pattern.finditer(text, *near)
     )
 
 
-def _lowered() -> set[str]:
-    return {secret.lower() for secret in _known}
+def _is_name(word: str) -> bool:
+    return word in _names and not any(word in secret.lower() for secret in tuple(_known))
 
 
 class _MaskedStream:
@@ -149,7 +149,7 @@ def _forms(secret: str) -> frozenset[str]:
 @lru_cache(maxsize=1)
 def _not_in_names(secrets: frozenset[str], _name_count: int) -> frozenset[str]:
     """The count is there to outdate the cache."""
-    names = "\n".join(_names - _lowered())
+    names = "\n".join(filter(_is_name, tuple(_names)))
     return frozenset(one for one in secrets if not (_PLAIN_WORDS.fullmatch(one) and one.lower() in names))
 
 
