@@ -7,15 +7,19 @@ import threading
 import time
 from datetime import date, datetime, timedelta
 
+import pyarrow as pa
 import pytest
 from cluster import free_port
 from test_transfer_types import ONLY, SHARED, decimal, generated_table
 from workspace import read_until, ref, wait_until
 
 from teal_dagster.backends.aside import AsideDraft
+from teal_dagster.backends.batches import BATCH_BYTES
 from teal_dagster.backends.clickhouse import lease
 from teal_dagster.backends.clickhouse.draft import ClickHouseDraft
+from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.mysql.draft import MySQLDraft
+from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.engine.build import build
 from teal_dagster.engine.outcomes import Order
 from teal_dagster.engine.run import Run
@@ -86,6 +90,23 @@ def test_a_value_that_the_target_cannot_hold_names_its_column(workspace_on, targ
     workspace.model("s.a", f"select 1 as fine, {expression} as tricky")
     workspace.model("t.b", f"select * from {ref('s.a')}", connection="other")
     assert "tricky" in workspace.run(status=1)
+
+
+@pytest.mark.parametrize(("kind", "local_infile"), [("mysql", 0), ("mysql", 1), ("clickhouse", None)])
+def test_wide_rows_travel_in_batches_of_bounded_size(workspace_on, kind, local_infile, request):
+    workspace = workspace_on(kind)
+    workspace.model("s.a", "select 1 as x")
+    if kind == "mysql":
+        request.getfixturevalue("mysql").sql(f"set global local_infile = {local_infile}")
+    # The narrow rows make the average width a poor guide.
+    given = pa.record_batch({"t": ["x" * 100_000] * 200 + [""] * 20_000})
+    columns = [Column("t", SqlType(Family.TEXT))]
+    with workspace.session() as session:
+        table = session.load("wide", Frame(columns, "", given.schema, iter([given])))
+        with session.export(table, columns, "duckdb") as frame:
+            batches = list(frame.batches)
+    assert max(batch.nbytes for batch in batches) < 1.1 * BATCH_BYTES < given.nbytes
+    assert pa.concat_batches(batches).sort_by("t") == given.sort_by("t")
 
 
 def test_from_mysql_through_duckdb_to_clickhouse_twice(workspace_on, mysql):

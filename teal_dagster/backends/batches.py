@@ -14,14 +14,17 @@ BATCH_ROWS = 65_536
 
 
 def grouped(
-    items: Iterable[T], bytes_of: Callable[[T], int], rows_of: Callable[[T], int] = lambda _: 1
+    items: Iterable[T],
+    bytes_of: Callable[[T], int],
+    rows_of: Callable[[T], int] = lambda _: 1,
+    max_bytes: int = BATCH_BYTES,
 ) -> Iterator[list[T]]:
     """Gather rows, or small batches, into lists within both limits. An item that is larger comes alone."""
     group: list[T] = []
     group_bytes = group_rows = 0
     for item in items:
         size, rows = bytes_of(item), rows_of(item)
-        if group and (group_bytes + size > BATCH_BYTES or group_rows + rows > BATCH_ROWS):
+        if group and (group_bytes + size > max_bytes or group_rows + rows > BATCH_ROWS):
             yield group
             group, group_bytes, group_rows = [], 0, 0
         group.append(item)

@@ -30,6 +30,8 @@ _LINE = re.compile(r"\(line (\d+), col \d+\)")
 # What follows these repeats the statement.
 _NOISE = re.compile(r"\A.*?DB::Exception: |[.:]? In scope .*|(?<=\)): .*Expected one of.*", re.DOTALL)
 _DAY = 86_400
+#: Each INSERT makes a part on disk, so a few large ones are best.
+INSERT_BYTES = 32 << 20
 
 
 class EmbeddedEngine(SharedFile):
@@ -78,6 +80,9 @@ class Link:
 
     def set_up(self) -> None:
         self.execute(f"{_SETTINGS}, log_comment = '{self.mark}'")
+        if self.backend.config.is_embedded:
+            # Its memory is ours, and by default each thread gathers 256 MB before it writes.
+            self.execute(f"SET min_insert_block_size_bytes = {INSERT_BYTES}")
         for script in self.backend.config.init_sql:
             for statement in split(script, "clickhouse"):
                 self.execute(statement.text)

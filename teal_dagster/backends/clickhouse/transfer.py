@@ -14,6 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from teal_dagster.backends.base import Relation
+from teal_dagster.backends.batches import BATCH_BYTES, split
+from teal_dagster.backends.clickhouse.link import INSERT_BYTES
 from teal_dagster.backends.clickhouse.types import type_name
 from teal_dagster.backends.frames import Frame, cannot_hold, is_plain
 from teal_dagster.backends.narrowing import as_json, plain_columns
@@ -27,9 +29,10 @@ if TYPE_CHECKING:
 # Outside these it stores the nearest date that it has.
 _FIRST, _AFTER_LAST = datetime(1900, 1, 1), datetime(2300, 1, 1)
 _TICKS = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-# Each INSERT makes a part on disk, so a few large ones are best.
-_INSERT_BYTES = 32 << 20
-_ARROW = "output_format_arrow_string_as_string = 1, output_format_arrow_compression_method = 'none'"
+_ARROW = (
+    "output_format_arrow_string_as_string = 1, output_format_arrow_compression_method = 'none', "
+    f"min_insert_block_size_bytes = {BATCH_BYTES}"
+)
 
 
 @contextmanager
@@ -55,7 +58,7 @@ def export(
         schema = pa.schema(
             (column.name, _wire(column, kind)) for column, kind in zip(declared, reader.schema.types, strict=True)
         )
-        yield Frame(declared, "", schema, (_checked(batch, declared, schema) for batch in reader))
+        yield Frame(declared, "", schema, (_checked(batch, declared, schema) for batch in split(reader)))
 
 
 def _leaving(session: ClickHouseSession, column: Column) -> tuple[Column, str]:
@@ -105,11 +108,11 @@ def load(session: ClickHouseSession, name: str, frame: Frame) -> Relation:
         waiting.clear()
 
     local_zone = session.value("SELECT timezone()")
-    for batch in filter(len, frame.batches):
+    for batch in filter(len, split(frame.batches)):
         session.backend.raise_if_cancelled()
         arrays = [_arriving(column, values, local_zone) for column, values in plain_columns(frame, batch, "ClickHouse")]
         waiting.append(pa.record_batch(arrays, [column.name for column in columns]))
-        if sum(one.nbytes for one in waiting) > _INSERT_BYTES:
+        if sum(one.nbytes for one in waiting) > INSERT_BYTES:
             send()
     if waiting:
         send()

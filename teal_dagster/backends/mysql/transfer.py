@@ -15,7 +15,7 @@ import pyarrow.csv
 from pymysql.cursors import SSCursor
 
 from teal_dagster.backends.base import Relation
-from teal_dagster.backends.batches import BATCH_ROWS
+from teal_dagster.backends.batches import grouped, split
 from teal_dagster.backends.frames import Frame, cannot_hold, cast_exactly
 from teal_dagster.backends.mysql.types import type_name
 from teal_dagster.backends.narrowing import as_json, plain_columns
@@ -62,7 +62,7 @@ def export(session: MySQLSession, relation: Relation, columns: Sequence[Column],
 
 
 def _chunks(session: MySQLSession, cursor: Any) -> Iterator[list[bytes]]:
-    while rows := [line for (line,) in cursor.fetchmany(BATCH_ROWS)]:
+    for rows in grouped((line for (line,) in cursor.fetchall_unbuffered()), lambda line: len(line or b"")):
         session.backend.raise_if_cancelled()
         if not all(rows):
             raise TealError("A row is longer than the server's max_allowed_packet. Raise that.")
@@ -139,7 +139,7 @@ def load(session: MySQLSession, table: Relation, frame: Frame) -> Relation:
     session.execute(f"CREATE TEMPORARY TABLE {session.sql(table)} {session.table_body(definitions)}")
     # MySQL 8 has it off unless its administrator says otherwise.
     by_file = bool(session.value("SELECT @@local_infile"))
-    for batch in filter(len, frame.batches):
+    for batch in filter(len, split(frame.batches)):
         session.backend.raise_if_cancelled()
         fields = [_literals(column, values, by_file) for column, values in plain_columns(frame, batch, "MySQL")]
         (_load_file if by_file else _insert)(session, table, frame.columns, pc.binary_join_element_wise(*fields, ","))
@@ -193,11 +193,8 @@ def _load_file(session: MySQLSession, table: Relation, columns: Sequence[Column]
 
 
 def _insert(session: MySQLSession, table: Relation, _: Sequence[Column], lines: pa.Array) -> None:
-    step = max(1, len(lines) * _INSERT_BYTES // lines.nbytes)
-    for start in range(0, len(lines), step):
+    for rows in grouped(lines.to_pylist(), lambda line: len(line.encode()), max_bytes=_INSERT_BYTES):
         try:
-            session.execute(
-                f"INSERT INTO {session.sql(table)} VALUES ({'),('.join(lines[start : start + step].to_pylist())})"
-            )
+            session.execute(f"INSERT INTO {session.sql(table)} VALUES ({'),('.join(rows)})")
         except DatabaseError as error:
             raise TealError(f"A value cannot be transferred exactly: {error}") from None
