@@ -38,6 +38,15 @@ def test_an_export_stays_bounded_when_wide_rows_follow_narrow_ones(ws):
     assert len(batches[0]) >= BATCH_ROWS
 
 
+@pytest.mark.parametrize("body", ["'x'", "'x'::blob", "['x']"])
+def test_narrow_rows_leave_duckdb_in_full_batches(duck, body):
+    duck.model("s.a", f"select i, {body} as body from range({BATCH_ROWS + 1}) t(i)")
+    duck.run()
+    relation = Relation("s", "a")
+    with duck.session() as session, session.export(relation, session.columns(relation), "duckdb") as frame:
+        assert [len(batch) for batch in frame.batches] == [BATCH_ROWS, 1]
+
+
 def test_a_python_result_is_kept_in_bounded_batches_and_arrives_whole(ws):
     ws.python("s.a", ONE_BATCH)
     ws.model("s.b", f"select count(distinct i), sum(length(body)) from {ref('s.a')}")

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _STREAM = Relation(None, "_teal_stream")
 _LASTING = re.compile("S3_|HTTP|AZURE_|PG_|MYSQL_|SQLITE_|GLOBAL")
 _UNTYPED = '"NULL"'
-# DuckDB sizes a batch only by its rows, and the next ones may be of any width.
+# DuckDB sizes a batch only by its rows, so it gives this many where they may be wide.
 _FETCH_ROWS = 1024
 
 
@@ -213,26 +213,30 @@ class DuckDBSession(Session):
     def export(
         self, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
     ) -> Iterator[Frame]:
-        from teal_dagster.backends.duckdb.transfer import is_infinite, leaving
+        from teal_dagster.backends.batches import BATCH_BYTES, BATCH_ROWS
+        from teal_dagster.backends.duckdb.transfer import is_infinite, leaving, row_bytes
         from teal_dagster.backends.frames import WITH_INFINITY, Frame
 
-        finite = []
-        # A table is quick to scan twice, and a column less saves the target a tenth of its work.
-        if (moments := [one for one in columns if one.type.family in WITH_INFINITY]) and self.kind(relation) == "table":
-            tests = ", ".join(f"bool_or({is_infinite(one)})" for one in moments)
-            (found,) = self.rows(f"SELECT {tests} FROM {self.sql(relation)} WHERE {condition}")
+        finite, fetch_rows = [], _FETCH_ROWS
+        # A table is quick to scan twice. A column less saves the target a tenth of its work, as do larger fetches.
+        if self.kind(relation) == "table":
+            moments = [one for one in columns if one.type.family in WITH_INFINITY]
+            facts = [f"max({row_bytes(columns)})", *(f"bool_or({is_infinite(one)})" for one in moments)]
+            ((widest, *found),) = self.rows(f"SELECT {', '.join(facts)} FROM {self.sql(relation)} WHERE {condition}")
             finite = [one.name for one, infinite in zip(moments, found, strict=True) if not infinite]
+            if widest:
+                fetch_rows = max(_FETCH_ROWS, min(BATCH_ROWS, BATCH_BYTES // widest))
         declared, select_list = leaving(columns, finite, to_duckdb=dialect == "duckdb")
         query = f"SELECT {select_list} FROM {self.sql(relation)} WHERE {condition}"
-        with self.stream(query) as (schema, batches):
+        with self.stream(query, fetch_rows) as (schema, batches):
             yield Frame(declared, "duckdb", schema, batches)
 
     @contextmanager
-    def stream(self, query: str) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
+    def stream(self, query: str, fetch_rows: int = _FETCH_ROWS) -> Iterator[tuple[pa.Schema, Iterator[pa.RecordBatch]]]:
         from teal_dagster.backends.batches import resized
 
         with self.running(query):
-            reader: Any = self.cursor.sql(query).to_arrow_reader(_FETCH_ROWS)
+            reader: Any = self.cursor.sql(query).to_arrow_reader(fetch_rows)
 
         def batches() -> Iterator[pa.RecordBatch]:
             with self.running(query):

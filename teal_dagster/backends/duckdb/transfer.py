@@ -14,6 +14,9 @@ from teal_dagster.backends.types import Column, Family, SqlType
 quote, literal = DuckDB.quote, DuckDB.literal
 _LOSSY_IN_ARROW = re.compile(r"HUGEINT|BIGNUM|\bTIME WITH|\bBIT\b|INTERVAL|UNION|VARIANT|GEOMETRY|TUPLE|\"NULL\"")
 _AS_TEXT_FOR_PYTHON = (Family.TIMETZ, Family.BITS, Family.OTHER)
+_LENGTH_FUNCTIONS = {Family.TEXT: "strlen", Family.JSON: "strlen", Family.BINARY: "octet_length"}
+_UNMEASURED = (Family.LIST, Family.NESTED, Family.BITS, Family.OTHER)
+_FIXED_BYTES = 16
 # Arrow counts an interval's time in nanoseconds, in 64 bits.
 _MAX_ARROW_HOURS = 2_562_046
 
@@ -22,6 +25,19 @@ def is_infinite(column: Column) -> str:
     name = quote(column.name)
     # isinf takes no timestamp in nanoseconds with a zone.
     return f"isinf(CAST({name} AS TIMESTAMPTZ))" if column.type.name == "TIMESTAMPTZ_NS" else f"isinf({name})"
+
+
+def row_bytes(columns: Sequence[Column]) -> str:
+    """Return an expression for about the size of a row, or NULL where a type has no cheap measure."""
+    if any(column.type.family in _UNMEASURED for column in columns):
+        return "NULL"
+    lengths = [
+        f"coalesce({length}({quote(column.name)}), 0)"
+        for column in columns
+        if (length := _LENGTH_FUNCTIONS.get(column.type.family))
+    ]
+    # A chain of + would pass DuckDB's limit on an expression's depth in a table of many columns.
+    return f"list_sum([{', '.join([str(_FIXED_BYTES * len(columns)), *lengths])}])"
 
 
 def leaving(columns: Sequence[Column], finite: Collection[str], *, to_duckdb: bool) -> tuple[list[Column], str]:
