@@ -1,11 +1,15 @@
 """Merge, scd2, retries and --changed."""
 
+import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import dagster as dg
 import pytest
 from workspace import ref
+
+from teal_dagster import teal_definitions
 
 KEY = {"primary_key_fields": ["shop", "id"]}
 
@@ -117,25 +121,54 @@ def test_a_retry_mends_a_passing_fault(pg):
     assert pg.column("s.a") == [1]
 
 
-def test_a_retry_after_the_commit_appends_nothing(ws):
-    ws.model("s.a", "select 1 as x", "incremental", retries=1)
-    real = ws.definitions().resources["teal_io_default"]
+def failing_after_the_commit(workspace, meanwhile):
+    """An IO manager that writes and then fails, once."""
+    real, faults = workspace.definitions().resources["teal_io_default"], [OSError("after the commit")]
 
     @dg.io_manager(required_resource_keys={"teal"})
     def failing_once(context):
-        manager, faults = real.resource_fn(context), [OSError("after the commit")]
+        manager = real.resource_fn(context)
         write = manager.handle_output
 
         def write_then_fail(output_context, order):
             yield from write(output_context, order)
             if faults:
+                meanwhile()
                 raise faults.pop()
 
         manager.handle_output = write_then_fail
         return manager
 
-    result = ws.materialize(resources={"teal_io_default": failing_once})
-    assert (result.success, result.retry_attempts_for_node("s__a"), ws.column("s.a")) == (True, 1, [1])
+    return {"teal_io_default": failing_once}
+
+
+def test_a_retry_after_the_commit_appends_nothing_though_another_run_wrote_in_between(ws):
+    def another_run():
+        # On another thread, as Dagster keeps its context by thread.
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(ws.materialize).result().success
+
+    ws.model("s.a", "select 1 as x", "incremental", retries=1)
+    result = ws.materialize(resources=failing_after_the_commit(ws, another_run))
+    assert (result.success, result.retry_attempts_for_node("s__a"), ws.column("s.a")) == (True, 1, [1, 1])
+
+
+def shop_job(root):
+    return teal_definitions(root).resolve_job_def("shop")
+
+
+def test_a_re_execution_from_failure_after_the_commit_appends_nothing(duck):
+    duck.model("s.a", "select 1 as x", "incremental")
+    job = dg.build_reconstructable_job(__name__, "shop_job", (str(duck.root),))
+    with dg.instance_for_test() as instance:
+        resources = failing_after_the_commit(duck, lambda: None)
+        failed = job.get_definition().execute_in_process(instance=instance, resources=resources, raise_on_error=False)
+        again = dg.ReexecutionOptions.from_failure(failed.run_id, instance)
+        with dg.execute_job(
+            job, instance, reexecution_options=again, tags={"dagster/is_resume_retry": "true"}
+        ) as result:
+            assert len(result.get_step_success_events()) == 1
+    assert duck.column("s.a") == [1]
 
 
 def test_a_script_that_committed_midway_is_not_retried(duck):
@@ -202,3 +235,19 @@ def test_a_combination_with_no_meaning(duck, profile, expected):
 def test_a_described_column_must_exist(ws):
     ws.model("s.a", "select 1 as amount", columns=[{"name": "amuont", "description": "In cents."}])
     assert "a.sql:1: 'columns' names the column 'amuont', which the query does not return" in ws.run(status=1)
+
+
+def test_records_of_format_1_go_on(duck):
+    """As the first release wrote them, with one batch waiting."""
+    batch = "select cast('{{ TaskID }}' as int) as batch"
+    duck.model("s.a", batch, "incremental", is_data_framed=True)
+    duck.model("s.b", f"select * from {ref('s.a')}", "incremental", persist_inputs=True)
+    duck.run("--task-name", "1")
+    duck.run("--task-name", "2", "--select", "s.a")
+    ledger = {"epoch": "e", "rebuilt": False, "first": 1, "batch": 2, "delivered": {"s.b": 1}}
+    states = {"s.a": {"run": "r", "ledger": ledger}, "s.b": {"received": {"s.a": {"epoch": "e", "batch": 1}}}}
+    for name, state in states.items():
+        duck.sql(f"update _teal.models set format_version = 1, state = '{json.dumps(state)}' where model = '{name}'")
+    duck.run("--task-name", "3")
+    assert duck.column("s.b") == [1, 2, 3]
+    assert [duck.rows(f"_teal.{name}") for name in duck.tables("_teal") if name != "models"] == [[]]

@@ -156,7 +156,6 @@ def test_a_script_takes_batches_once_and_gives_its_last_result(pair):
 
 def test_nothing_is_kept_or_copied_for_a_frame_that_nobody_takes(two):
     producer(two)
-    two.model("s.script", "select 1 as x", "custom", is_data_framed=True)
     two.model("s.bomb", "select error('computed') as x", "view", is_data_framed=True)
     consumer(two, sql=f"select 1 as x {{% if false %}} from {ref('s.bomb')} {{% endif %}}")
     two.run("--task-name", "1")
@@ -188,7 +187,7 @@ def test_an_scd2_or_partitioned_consumer_gets_the_whole_relation(duck):
     duck.model("t.window", f"select * from {ref('s.a')}", partition_by="day", **options)
     duck.model("t.history", f"select * from {ref('s.a')}", strategy="scd2", primary_key_fields=["batch"], **options)
     for task in "12":
-        duck.run("--task-name", task)
+        duck.run("--task-name", task, "--partition", "2024-01-01")
     assert duck.column("t.window") == duck.column("t.history where valid_to is null") == [1, 2]
 
 

@@ -51,6 +51,10 @@ class ServerConfig(ConnectionConfig):
         server = self.host, self.host_env, self.port or self.default_port, self.port_env
         return server if self.stages_are_databases else (*server, self.database, self.database_env)
 
+    def location(self, root: Path) -> Path | str:
+        host, database = self.setting("host"), "" if self.stages_are_databases else self.setting("database")
+        return host and f"{host}:{self.setting('port') or self.default_port}/{database}"
+
     def ssl_mode(self) -> str:
         """A variable wins over a value, under either spelling."""
         spellings = ("db_sslmode", "db_sslnmode")

@@ -33,7 +33,7 @@ _launch_options = together(
     "--with-tests", type=bool, is_flag=False, flag_value=True, default=True, help="--with-tests=false skips the tests."
 )
 @click.option("--changed", is_flag=True, help="Only models that are missing or were edited, and their descendants.")
-@click.option("--partition", default="", metavar="KEY|FROM..TO", help="The window.  [default: all complete partitions]")
+@click.option("--partition", default="", metavar="KEY|FROM..TO", help="The window.  [default: what is due]")
 @_launch_options
 def run_command(
     project: Project,
@@ -57,12 +57,13 @@ def run_command(
         raise UsageError("--partition needs 'partitions' in profile.yaml.")
     if rest["partition"] and full_refresh:
         raise UsageError(WINDOW_REFUSAL)
+    refreshed = [model.name for model in models if full_refresh]
     if changed:
         models = _changed(project, models, rest["ephemeral"])
     checks = _checks_on(project, models) if with_tests else []
-    refreshed = [model.name for model in models if full_refresh]
-    for name in refreshed:
-        check_refresh(project, project.models[name], refreshed)
+    in_run = {model.name for model in models}
+    for model in models if full_refresh else ():
+        check_refresh(project, model, in_run)
     _launch(project, models, checks, full_refresh=refreshed, **rest)
 
 

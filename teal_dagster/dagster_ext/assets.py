@@ -34,10 +34,10 @@ class AssetFactory:
             checks = [check for output, check in gate.items() if output in selected]
             if _RESULT not in selected:
                 return check_events(self._run(context), checks, _sources(inputs), context, self.check_key)
-            outside = any(
-                key not in self.specs.models_by_key for key in context.job_def.asset_layer.get(spec.key).child_keys
+            task = self._run(context).task
+            order = Order(
+                model, _sources(inputs), checks, task.resumes | ({task.uuid} if context.retry_number else set())
             )
-            order = Order(model, _sources(inputs), checks, outside, is_retry=context.retry_number > 0)
             return model_events(order, context, self.check_key)
 
         spec = self.specs.spec(model)

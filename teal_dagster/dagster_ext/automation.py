@@ -7,12 +7,14 @@ from typing import Any
 import dagster as dg
 
 from teal_dagster.dagster_ext.failures import reporting
+from teal_dagster.dagster_ext.partitions import KEY_TAG
 from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task
 from teal_dagster.engine.watch import Memory, look_at_files, look_at_query
 from teal_dagster.project.model import Project
+from teal_dagster.project.partitions import window_names
 from teal_dagster.project.selection import select
 from teal_dagster.project.triggers import Schedule, Sensor, Trigger
 
@@ -23,13 +25,16 @@ class _Busy(Exception):
 
 def schedule(specs: Specs, entry: Schedule) -> dg.ScheduleDefinition:
     project = specs.project
-    partitioned = any(project.models[name].profile.partition_by for name in select(project, entry.select))
+    models = [project.models[name] for name in select(project, entry.select)]
+    # Such a model has no partitions of its own to be behind with, and would be given all of time.
+    one_window = any(window_names(model.template) and not model.profile.partition_by for model in models)
 
     def tick(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
-        if not (partitioned and specs.calendar):
+        if not (specs.calendar and any(model.profile.partition_by for model in models)):
             return dg.RunRequest()
-        latest = specs.calendar.latest_key(context.scheduled_execution_time)
-        return dg.RunRequest(partition_key=latest) if latest else dg.SkipReason("No partition is complete yet.")
+        if not (tags := specs.calendar.tags(now=context.scheduled_execution_time)):
+            return dg.SkipReason("No partition is complete yet.")
+        return dg.RunRequest(partition_key=tags[KEY_TAG], tags=None if one_window else tags)
 
     return dg.ScheduleDefinition(
         specs.names.trigger(entry),

@@ -92,7 +92,7 @@ def definitions_for(
     if defined != built or set(checks) != {check for check in project.checks if check.model in built}:
         selection = selection.without_checks() | dg.AssetSelection.checks(*map(specs.check_key, checks))
 
-    resources = {names.run_resource: run_resource(project)}
+    resources = {names.run_resource: run_resource(names)}
     for name, connection in project.connections.items():
         resources[names.io_manager(name)] = io_manager(specs, name, executors or {})
         if connection.type_name == "duckdb":

@@ -16,6 +16,7 @@ from teal_dagster.engine.build import build
 from teal_dagster.engine.outcomes import Blocked, Order
 from teal_dagster.engine.raw import Executor, run_python
 from teal_dagster.engine.reading import External
+from teal_dagster.engine.refresh import why_not_refreshed
 from teal_dagster.engine.run import Run, backend_class
 from teal_dagster.engine.sources import Rows, Source
 from teal_dagster.engine.tables import store_frame
@@ -41,12 +42,14 @@ class ConnectionIOManager(dg.IOManager):
 
     def load_input(self, context: dg.InputContext) -> Any:
         if name := (context.definition_metadata or {}).get(SOURCE):
-            return Source(self.run, self.run.project.models[name])
+            return Source(self.run, self.run.project.models[name], context.log.warning)
         return reporting(partial(self._read, context))
 
     def _write(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
         if not isinstance(value, Order):
             return self._write_users_frame(context, value)
+        if value.model.name in self.run.task.full_refresh and (why := why_not_refreshed(value.model)):
+            context.log.warning(f"The full refresh leaves the rows of {value.model.name} as they are: {why}.")
         try:
             if value.model.kind == "raw":
                 built = run_python(self.run, value, context.log, self.executors.get(value.model.name))
@@ -59,6 +62,10 @@ class ConnectionIOManager(dg.IOManager):
         except Blocked as blocked:
             value.verdicts = blocked.verdicts
             raise
+        if self.specs.calendar and built.window and self.run.task.catches_up:
+            # Dagster records the run's own partition, which is the last.
+            for key in self.specs.calendar.keys_in(built.window)[:-1]:
+                context.log_event(dg.AssetMaterialization(context.asset_key, partition=key))
         # Not as the output's metadata, which Dagster stores twice, and again for each partition of a range.
         last = context.asset_partition_key_range.end if context.has_asset_partitions else None
         details = metadata.details(built, value.model, self._key, context.log.warning)
@@ -89,7 +96,7 @@ class ConnectionIOManager(dg.IOManager):
             window = None
             if self.specs.calendar and model.profile.partition_by and context.has_asset_partitions:
                 window = self.specs.calendar.between(*context.asset_partitions_time_window)
-            value = Source(self.run, model).to_python(context.log.warning, how, window=window, stream=stream)
+            value = Source(self.run, model, context.log.warning).to_python(how, window=window, stream=stream)
         else:
             with self.run.session(self.connection, context.log.warning) as session:
                 value = Rows.of(session, self._relation(context)).to_arrow(stream=stream)

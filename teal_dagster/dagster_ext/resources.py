@@ -9,11 +9,10 @@ from typing import cast
 
 import dagster as dg
 
-from teal_dagster.dagster_ext.names import TASK_NAME_TAG
-from teal_dagster.dagster_ext.partitions import FIRST_TAG, KEY_TAG, Calendar
+from teal_dagster.dagster_ext.names import TASK_NAME_TAG, Names
+from teal_dagster.dagster_ext.partitions import FIRST_TAG, KEY_TAG, Calendar, catches_up
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task, default_task_name, parse_input
-from teal_dagster.project.model import Project
 from teal_dagster.project.selection import select
 
 _CONFIG = {
@@ -24,10 +23,12 @@ _CONFIG = {
 }
 
 
-def run_resource(project: Project) -> dg.ResourceDefinition:
+def run_resource(names: Names) -> dg.ResourceDefinition:
+    project = names.project
+
     @dg.resource(config_schema=_CONFIG, description=f"The task and the connections of the Teal project {project.name}.")
     def teal_run(context: dg.InitResourceContext) -> Iterator[Run]:
-        with Run(project, _task(project, context), context.resource_config["frames_path"]) as run:
+        with Run(project, _task(names, context), context.resource_config["frames_path"]) as run:
             yield run
 
     return teal_run
@@ -43,8 +44,9 @@ def duckdb_resource(run_key: str, connection: str) -> dg.ResourceDefinition:
     return teal_duckdb
 
 
-def _task(project: Project, context: dg.InitResourceContext) -> Task:
+def _task(names: Names, context: dg.InitResourceContext) -> Task:
     """Derive every value from the run itself, so that steps in different processes agree."""
+    project = names.project
     config, instance, run = context.resource_config, context.instance, context.run
     record = instance.get_run_record_by_id(run.run_id) if instance and run else None
     created = record.create_timestamp if record else datetime.now(UTC)
@@ -61,7 +63,19 @@ def _task(project: Project, context: dg.InitResourceContext) -> Task:
             # Launched with no window, as by `job launch`. The steps read it from this very object.
             tags |= calendar.tags(now=created)
             cast(dict[str, str], run.tags).update(tags)
-        task = replace(task, window=calendar.window(run.tags, created))
+        task = replace(task, window=calendar.window(run.tags, created), catches_up=catches_up(run.tags))
     if record and not tags.items() <= record.dagster_run.tags.items():
         instance.add_run_tags(run.run_id, tags)
-    return replace(task, uuid=run.run_id)
+    if task.full_refresh and run.execution_plan_snapshot_id:
+        steps = set(instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id).step_keys_to_execute)
+        left_out = {model for model in task.full_refresh if names.model_step(model) not in steps}
+        task = replace(task, full_refresh=task.full_refresh - left_out)
+        if left_out and context.log:
+            context.log.warning(f"Not in this run, so not refreshed: {', '.join(sorted(left_out))}.")
+    return replace(task, uuid=run.run_id, resumes=frozenset(_resumed(instance, run)))
+
+
+def _resumed(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> Iterator[str]:
+    while run and run.is_resume_retry and run.parent_run_id:
+        yield run.parent_run_id
+        run = instance.get_run_by_id(run.parent_run_id)

@@ -3,43 +3,59 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Column
-from teal_dagster.engine import ledger, records
+from teal_dagster.engine import records
 from teal_dagster.engine.checks import Examiner
+from teal_dagster.engine.claims import Claim
 from teal_dagster.engine.evolution import Batch, discard_advice, may_retype
 from teal_dagster.engine.facts import add_facts
 from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.fields import named_column
 from teal_dagster.engine.indexes import Indexes
 from teal_dagster.engine.inputs import Inputs
-from teal_dagster.engine.ledger import Ledger, Receipt
+from teal_dagster.engine.ledger import Ledger
 from teal_dagster.engine.outcomes import Built, Order
+from teal_dagster.engine.record import BatchLog, Record
 from teal_dagster.engine.refresh import WINDOW_REFUSAL, check_refresh
 from teal_dagster.engine.rendering import Script, render
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.scripts import commits_midway, run_script
 from teal_dagster.engine.side_tables import batches_table, copy_table, result_table
-from teal_dagster.engine.sources import Claim
+from teal_dagster.engine.sources import receipts, started_over
 from teal_dagster.engine.strategies import STRATEGIES
-from teal_dagster.engine.windows import ReplaceWindow
+from teal_dagster.engine.windows import ReplaceWindow, built_until, newest_built, use_project_zone, window_for
 from teal_dagster.errors import ProjectError, TealError
 from teal_dagster.project.combinations import no_rollback
-from teal_dagster.project.handover import Handover, handovers, takers
-from teal_dagster.project.model import Check, Model
+from teal_dagster.project.handover import Handover, handovers, relays, takers
+from teal_dagster.project.model import Check
 from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
 from teal_dagster.project.secrets import mask
 
+#: A retry follows its first try within seconds, so few other runs can lie between them.
+_REMEMBERED_RUNS = 64
+
 
 def build(run: Run, order: Order, notify: Notify) -> Built:
+    built = _build_once(run, order, notify)
+    while any(source.delivery and source.delivery.more_wait for source in order.sources.values()):
+        written, seconds = built.rows_written or 0, built.seconds
+        order.earlier_tries = frozenset()
+        built = _build_once(run, order, notify)
+        built.rows_written, built.seconds = written + (built.rows_written or 0), seconds + built.seconds
+    return built
+
+
+def _build_once(run: Run, order: Order, notify: Notify) -> Built:
     model = order.model
+    for source in order.sources.values():
+        source.delivery = None
     with blaming(model.file):
         inputs = Inputs(run, model, order.sources)
         gate = Examiner(run, order.gate, order.sources, gate=True)
@@ -48,10 +64,11 @@ def build(run: Run, order: Order, notify: Notify) -> Built:
             session, relation = sessions[model.connection], relation_of(run.project, model)
             records.prepare(run, session)
             session.create_schema(relation.schema or "")
+            use_project_zone(run.project, model, sessions)
             with session.turn(relation):
                 built = _Build(run, order, inputs, gate, sessions, notify).write()
     for source in inputs.sources.values():
-        source.acknowledge(model, notify)
+        source.acknowledge(model)
     return built
 
 
@@ -65,13 +82,12 @@ class _Build:
         self.session = sessions[self.model.connection]
         self.relation = relation_of(self.project, self.model)
         self.record = records.read(self.session, self.relation)
-        self.before: dict[str, Any] = self.record.state if self.record else {}
+        self.before = self.record or Record()
         self.draft = self.session.draft_class(self.session, self.relation, self._project_view)
-        self.indexes = Indexes(self.draft, self.model, self.before.get("indexes", {}))
+        self.indexes = Indexes(self.draft, self.model, self.before.indexes)
         self.refresh = self.model.refreshable and self.model.name in run.task.full_refresh
-        #: By the command `truncate` or `drop`.
-        self.emptied = bool(self.before.get("emptied"))
-        self.ledger: Ledger | None = None
+        self.batch_log: BatchLog | None = None
+        self.window, self.built_until = run.task.window, self.before.built_until
         self.side_tables: list[Relation] = []
 
     @cached_property
@@ -82,17 +98,21 @@ class _Build:
     def write(self) -> Built:
         model, kind = self.model, self.model.kind
         self._protect_history()
+        if model.profile.partition_by:
+            self._choose_window()
         script = render(
             self.project,
             model,
-            self.run.task,
+            replace(self.run.task, window=self.window),
             references=self.inputs.references,
             is_incremental=lambda: model.adds_to_history and self.has_history,
             model_fields=lambda: self.session.fields(self.relation) if self.draft.stored else "",
         )
         built = Built(mask(script.sql.strip()))
         # The first try committed, and failed only afterwards.
-        done = self.order.is_retry and self.before.get("run") == self.run.task.uuid
+        done = not self.order.earlier_tries.isdisjoint(self.before.runs)
+        built.window = self.window if model.profile.partition_by else None
+        done |= bool(built.window and built.window.is_empty and self.has_history)
         copies = {} if done else self.inputs.copy(self.sessions, script, self._claim)
         self.gate.fetch(self.sessions)
         if done or (kind in ("table", "view") and self._nothing_waits(copies)):
@@ -109,6 +129,7 @@ class _Build:
                 with script.locating(query := script.query()):
                     built.rows_written = self._materialize(query.text, copies)
                 self._admit()
+                self._relay(self.draft.relation)
                 records.publish(self.draft, self._new_record(), self.record)
                 self.draft.afterwards(self._drop_unused_side_tables)
         built.seconds = time.perf_counter() - self.started
@@ -116,15 +137,26 @@ class _Build:
         return built
 
     def _claim(self, producer: str) -> Claim:
-        receipt = self.before.get("received", {}).get(producer)
         # Any other script has no table of its own to miss.
         missing = not self.draft.stored and (self.model.kind != "custom" or self.model.scripts_own_table)
-        starts_over = self.emptied or (self.refresh and not self.model.scripts_own_table)
-        return Claim(self.model, receipt and Receipt(**receipt), missing or starts_over)
+        starts_over = self.before.emptied or (self.refresh and not self.model.scripts_own_table)
+        return Claim(self.model, self.before.received.get(producer), missing, starts_over)
 
     def _nothing_waits(self, copies: Mapping[str, Relation]) -> bool:
-        batched = [self.inputs.sources[name] for name in copies if self.inputs.how[name] is Handover.NEW_ROWS]
-        return bool(batched) and all(source.nothing_waited for source in batched)
+        deliveries = [delivery for name in copies if (delivery := self.inputs.sources[name].delivery)]
+        return bool(deliveries) and all(delivery.is_empty for delivery in deliveries)
+
+    def _choose_window(self) -> None:
+        newest = newest_built(self.project, self.session, self.model, self.before) if self.has_history else None
+        self.window = window_for(self.project, self.model, self.run.task, newest)
+        self.built_until = built_until(self.project, self.model, self.sessions, newest, self.window)
+
+    def _relay(self, rows: Relation | None) -> None:
+        if rows and self.model.name in relays(self.project):
+            ledger = Ledger(self.project, self.session, self.model, self.record)
+            query = f"SELECT * FROM {self.session.sql(rows)}"
+            self.batch_log = ledger.relay(query, starts_over=started_over(self.inputs.sources))
+            self.side_tables.append(batches_table(self.model))
 
     def _run_script(self, script: Script) -> int:
         model, session = self.model, self.session
@@ -134,34 +166,41 @@ class _Build:
             raise TealError(
                 "The script commits midway, so a blocking test could not hold its rows back. Drop one of them."
             )
+        is_read = model.profile.is_data_framed and self._result_is_taken()
         try:
             with session.transaction():
                 with session.scripting(script.statements()):
-                    rows, result = run_script(session, script, keep_result=self._result_is_taken())
+                    rows, result = run_script(
+                        session, script, framed=model.profile.is_data_framed, result_is_read=is_read
+                    )
                 self._admit()
-                self.side_tables += [result_table(model)] if result else []
-                if together := bool(result or self._receipts() or model.profile.retries):
-                    records.write(session, self.relation, self._new_record(), self.record)
-                    self._drop_unused_side_tables()
-                # Last, since creating a table commits on some databases.
-                if result:
-                    self._keep(result, result_table(model))
+                needed = is_read or receipts(self.inputs.sources, self.inputs.how, self.before)
+                if together := bool(needed or model.profile.retries):
+                    self._record_script(result)
         except TealError as error:
             error.retryable &= model.profile.atomic and not commits_midway(script)
             raise
         if not together:
             # The script may have written to an attached database, and a transaction can write to only one.
             with session.transaction():
-                records.write(session, self.relation, self._new_record(), self.record)
-                self._drop_unused_side_tables()
+                self._record_script(result)
         return rows
 
+    def _record_script(self, result: Relation | None) -> None:
+        self.side_tables += [result_table(self.model)] if result else []
+        self._relay(result)
+        records.write(self.session, self.relation, self._new_record(), self.record)
+        self._drop_unused_side_tables()
+        # Last, since creating a table commits on some databases.
+        if result:
+            self._keep(result, result_table(self.model))
+
     def _result_is_taken(self) -> bool:
-        if not self.model.profile.is_data_framed:
-            return False
-        readers: list[Model | Check] = [*takers(self.project, self.model, Handover.RESULT), *self.project.checks]
-        by_readers = (handovers(self.project, reader).get(self.model.name) is Handover.RESULT for reader in readers)
-        return self.order.has_outside_takers or any(by_readers)
+        checks: Iterable[Check] = self.project.checks
+        tested = any(handovers(self.project, check).get(self.model.name) is Handover.RESULT for check in checks)
+        return (
+            tested or bool(takers(self.project, self.model, Handover.RESULT)) or self.model.name in relays(self.project)
+        )
 
     def _keep(self, rows: Relation, side_table: Relation) -> None:
         draft = self.session.draft_class(self.session, side_table, self._project_view)
@@ -176,16 +215,18 @@ class _Build:
                 self._keep(copy, lasting)
             self.draft.replace_view(query)
             return None
-        consumers = takers(self.project, model, Handover.NEW_ROWS)
-        book = Ledger.of(self.record)
-        # With a ledger but no consumer just now, batches are still counted, so that one that returns sees the gap.
-        counted = model.appends and bool(consumers or book)
+        ledger = Ledger(self.project, session, model, self.record)
+        # With a batch log but no consumer just now, batches are still counted, so that one that returns sees the gap.
+        counted = model.appends and bool(ledger.keys or ledger.log)
         self.side_tables += [batches_table(model)] if counted else []
-        strategy_class = ReplaceWindow if model.profile.partition_by else STRATEGIES[model.profile.strategy]
-        strategy = strategy_class(self.draft, model, self.indexes, self.run.task.window)
+        strategy = STRATEGIES[model.profile.strategy](self.draft, model, self.indexes)
+        if model.profile.partition_by:
+            assert self.project.partitions
+            assert self.window
+            strategy = ReplaceWindow(self.draft, model, self.indexes, self.project.partitions, self.window, self.notify)
 
         def add_batch(rows: str) -> None:
-            self.ledger = ledger.add_batch(session, model, consumers, book or Ledger(), rows)
+            self.batch_log = ledger.add_batch(rows)
 
         if model.kind == "incremental" and self.has_history:
             batch = Batch.of(session, query)
@@ -196,12 +237,10 @@ class _Build:
                 strategy.before_append = lambda: add_batch(self._as_stored(batch))
             return strategy.next(batch)
         written = strategy.first(query)
-        if counted and book and self.draft.stored == "table" and not (self.refresh or self.emptied):
+        if counted and ledger.log and self.draft.stored == "table" and not (self.refresh or self.before.emptied):
             add_batch(f"SELECT * FROM {self.draft.sql}")
         elif counted:
-            self.ledger = ledger.begin_epoch(
-                book, consumers, rebuilt=bool(book or (self.refresh and self.draft.stored))
-            )
+            self.batch_log = ledger.begin_epoch(rebuilt=bool(ledger.log or (self.refresh and self.draft.stored)))
         return written
 
     def _admit(self) -> None:
@@ -229,21 +268,22 @@ class _Build:
                 f"the history, set 'materialization: incremental'. {discard_advice(self.draft, self.model)}"
             )
 
-    def _receipts(self) -> dict[str, Any]:
-        old, how = self.before.get("received", {}), self.inputs.how
-        kept = {name: receipt for name, receipt in old.items() if how.get(name) is Handover.NEW_ROWS}
-        return kept | {name: asdict(one.receipt) for name, one in self.inputs.sources.items() if one.receipt}
-
     def _drop_unused_side_tables(self) -> None:
-        for name in set(self.before.get("side_tables", ())) - {table.name for table in self.side_tables}:
+        for name in set(self.before.side_tables) - {table.name for table in self.side_tables}:
             self.session.draft_class(self.session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
 
-    def _new_record(self) -> records.Record:
-        side_tables = [table.name for table in self.side_tables]
-        parts = {"indexes": self.indexes.state, "received": self._receipts(), "side_tables": side_tables}
-        parts |= {"run": self.run.task.uuid} if self.model.kind in ("incremental", "custom") else {}
-        state = {key: part for key, part in parts.items() if part} | (self.ledger.state if self.ledger else {})
-        return records.Record(self.model.kind, self.model.code_version, state)
+    def _new_record(self) -> Record:
+        runs = tuple(dict.fromkeys([*self.before.runs, self.run.task.uuid]))[-_REMEMBERED_RUNS:]
+        return Record(
+            materialization=self.model.kind,
+            code_version=self.model.code_version,
+            indexes=self.indexes.state,
+            received=receipts(self.inputs.sources, self.inputs.how, self.before),
+            side_tables=tuple(table.name for table in self.side_tables),
+            runs=runs if self.model.kind in ("incremental", "custom") else (),
+            batch_log=self.batch_log,
+            built_until=self.built_until if self.model.profile.partition_by else None,
+        )
 
     def _columns(self) -> list[Column]:
         return self.session.columns(self.draft.relation)

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from teal_dagster.engine import records
+from teal_dagster.engine.results import PythonResult
 from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.errors import TealError
 from teal_dagster.project.graph import reach
 from teal_dagster.project.model import Model
 
@@ -26,7 +29,8 @@ def changed_and_after(run: Run, models: Sequence[Model], notify: Notify, *, resu
     for model in models:
         written = not model.output or (run.project.root / model.output.file.path).exists()
         if not model.in_database and results_are_kept and written:
-            with run.kept.open(model) as kept:
+            result = run.kept.open(run.kept_path(model)) if model.output else PythonResult(run, model, notify).open()
+            with suppress(TealError), result as kept:
                 current |= {model.name} if kept and kept.code_version == model.code_version else set()
     due = reach({model.name for model in models} - current, run.project.downstreams.__getitem__)
     return [model for model in models if model.name in due]

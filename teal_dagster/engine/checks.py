@@ -15,6 +15,7 @@ from teal_dagster.engine.outcomes import Blocked, Verdict
 from teal_dagster.engine.rendering import render
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.sources import Source
+from teal_dagster.engine.windows import use_project_zone
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.model import Check, Model
@@ -31,6 +32,7 @@ def run_checks(
     with blaming(checks[0].place.file):
         examiner = Examiner(run, checks, sources)
         with run.sessions(examiner.connections, notify) as sessions:
+            use_project_zone(run.project, checks[0], sessions)
             examiner.fetch(sessions)
             return examiner.examine()
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Mapping
 
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
+from teal_dagster.engine.claims import Claim
 from teal_dagster.engine.rendering import Script, copy_reference
 from teal_dagster.engine.run import Run
-from teal_dagster.engine.sources import Claim, Source
+from teal_dagster.engine.sources import Source
 from teal_dagster.errors import Cancelled, TealError
 from teal_dagster.project.handover import copy_name, handovers
 from teal_dagster.project.model import Check, Model
@@ -40,8 +41,11 @@ class Inputs:
     @property
     def connections(self) -> list[str]:
         """The consumer's own serves for all in its database, so that a pool of one is enough."""
-        remote = (source for source in self.sources.values() if not source.is_kept_frame and not self._is_local(source))
-        return [self.consumer.connection, *(source.producer.connection for source in remote)]
+        return [self.consumer.connection, *map(self._connection_for, self.sources)]
+
+    def _connection_for(self, name: str) -> str:
+        own, theirs = self.consumer.connection, self.sources[name].connection(self.how[name])
+        return theirs if theirs and not self.project.same_database(theirs, own) else own
 
     def copy(
         self, sessions: Mapping[str, Session], script: Script, claim: Callable[[str], Claim | None] = lambda _: None
@@ -57,8 +61,7 @@ class Inputs:
         self, sessions: Mapping[str, Session], name: str, copy: str | None = None, claim: Claim | None = None
     ) -> Relation:
         source, target = self.sources[name], sessions[self.consumer.connection]
-        # Another connection to the same database may be among the sessions for some other reason.
-        own = target if source.is_kept_frame or self._is_local(source) else sessions[source.producer.connection]
+        own = sessions[self._connection_for(name)]
         try:
             return source.copy_to(own, target, copy or copy_name(source.producer), self.how[name], claim)
         except Cancelled:

@@ -6,6 +6,7 @@ Each is one Arrow IPC stream. A value that is no frame is pickled into the schem
 from __future__ import annotations
 
 import base64
+import glob
 import pickle
 import sys
 import time
@@ -16,7 +17,6 @@ from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import fsspec
 import pyarrow as pa
@@ -84,71 +84,72 @@ class Kept:
 
 
 class KeptResults:
+    """The files under one folder or URL, by their paths below it."""
+
     def __init__(self, url: str) -> None:
         self.files, self.folder = fsspec.url_to_fs(url)
+        self.is_local = "local" in self.files.protocol
 
-    def path(self, model: Model) -> str:
-        return f"{self.folder}/{quote(model.name, safe='')}.arrow"
-
-    def keep(self, model: Model, value: object, admit: Callable[[Kept], None]) -> int | None:
-        """Replace the model's result, unless `admit` raises at the sight of it. Return a frame's row count."""
+    def keep(self, path: str, model: Model, value: object, admit: Callable[[Kept], None]) -> int | None:
+        """Write or replace a file, unless `admit` raises at the sight of it. Return a frame's row count."""
         marks = {_FORMAT: str(FORMAT_VERSION), _CODE_VERSION: model.code_version}
         reader = as_reader(value)
         if reader is None:
             marks[_VALUE] = base64.b64encode(_pickled(value)).decode()
         schema = (pa.schema([]) if reader is None else reader.schema).with_metadata(marks)
         rows = 0
-        with self._scratch_file(model) as new:
+        with self._scratch_file(path) as new:
             with self.files.open(new, "wb") as file, pa.ipc.new_stream(file, schema) as writer:
                 for batch in split(reader or ()):
                     writer.write_batch(batch)
                     rows += len(batch)
             with self.files.open(new, "rb") as file:
                 admit(Kept(pa.ipc.open_stream(file)))
-            self.files.mv(new, self.path(model))
+            self.files.mv(new, f"{self.folder}/{path}")
         return None if reader is None else rows
 
     @contextmanager
-    def _scratch_file(self, model: Model) -> Iterator[str]:
-        new = f"{self.path(model)}.{uuid.uuid4().hex}.new"
-        self.files.makedirs(self.folder, exist_ok=True)
-        self._remove_leftovers(model)
+    def _scratch_file(self, path: str) -> Iterator[str]:
+        new, folder = f"{self.folder}/{path}.{uuid.uuid4().hex}.new", path.rpartition("/")[0]
+        self.files.makedirs(f"{self.folder}/{folder}", exist_ok=True)
         with ExitStack() as stack:
-            if "local" in self.files.protocol:
-                _remove_abandoned(Path(self.folder))
+            if self.is_local:
+                _remove_abandoned(Path(self.folder, folder))
                 stack.callback(Path(f"{new}.lock").unlink, missing_ok=True)
                 stack.enter_context(FileLock(f"{new}.lock"))
+            self.remove_old(f"{folder}/*.new")
             try:
                 yield new
             finally:
                 with suppress(FileNotFoundError):
                     self.files.rm_file(new)
 
-    def _remove_leftovers(self, model: Model) -> None:
-        """A killed process leaves its half-written file. A recent one may be another run's."""
-        for path in self.files.glob(f"{self.path(model)}.*.new"):
+    def remove_old(self, pattern: str, but: str = "") -> None:
+        """Remove what killed runs left. A recent file may be another run's."""
+        for path in set(self.files.glob(f"{glob.escape(self.folder)}/{pattern}")) - {f"{self.folder}/{but}"}:
             with suppress(FileNotFoundError, NotImplementedError):
                 if time.time() - self.files.modified(path).timestamp() > _ABANDONED_SECONDS:
                     self.files.rm_file(path)
 
-    def forget(self, model: Model) -> bool:
-        """Return whether there was a result."""
-        if found := bool(self.files.exists(self.path(model))):
-            self.files.rm_file(self.path(model))
+    def remove(self, path: str) -> bool:
+        """Return whether there was such a file."""
+        if found := bool(self.files.exists(f"{self.folder}/{path}")):
+            self.files.rm_file(f"{self.folder}/{path}")
         return found
 
     @contextmanager
-    def open(self, model: Model) -> Iterator[Kept | None]:
-        if not self.files.exists(self.path(model)):
+    def open(self, path: str) -> Iterator[Kept | None]:
+        whole = f"{self.folder}/{path}"
+        if not self.files.exists(whole):
             yield None
             return
-        with self.files.open(self.path(model), "rb") as file:
+        with self.files.open(whole, "rb") as file:
             try:
                 reader = pa.ipc.open_stream(file)
             except pa.ArrowException:
-                raise TealError(f"The kept result {self.path(model)} is damaged. Run {model.name} again.") from None
+                raise TealError(f"The kept result {whole} is damaged. Run its model again.") from None
             if int(reader.schema.metadata[_FORMAT]) > FORMAT_VERSION:
-                raise TealError(f"{self.path(model)} was written by a later teal-dagster. Upgrade teal-dagster.")
+                raise TealError(f"{whole} was written by a later teal-dagster. Upgrade teal-dagster.")
             yield Kept(reader)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Check, Model
+from teal_dagster.project.partitions import Window
 
 if TYPE_CHECKING:
     from teal_dagster.engine.lineage import Origin
@@ -61,9 +62,8 @@ class Order:
     sources: Mapping[str, Source] = field(default_factory=dict)
     #: The blocking checks that the run includes.
     gate: Sequence[Check] = ()
-    #: Whether something outside the project may ask for its frame.
-    has_outside_takers: bool = False
-    is_retry: bool = False
+    #: The runs in which this step may have committed and then failed.
+    earlier_tries: frozenset[str] = frozenset()
     verdicts: Mapping[Check, Verdict] = field(default_factory=dict)
     #: Records the verdicts of a blocked build with the orchestrator, and returns its events.
     refusal_events: Callable[[Mapping[Check, Verdict]], Sequence[Any]] = lambda _: ()
@@ -80,6 +80,8 @@ class Built:
     #: For each column, the columns of models and of outside sources that it comes from.
     lineage: dict[str, list[Origin]] = field(default_factory=dict)
     seconds: float = 0.0
+    #: What a partitioned model replaced.
+    window: Window | None = None
 
 
 @dataclass

@@ -54,7 +54,7 @@ def write_output(run: Run, order: Order, notify: Notify) -> Built:
             built = Built(mask(query), rows, None if output.mode == "append" else rows)
             built.columns, built.seconds = {one.name: one.type.name for one in columns}, time.perf_counter() - started
             # CSV and JSON have no types of their own to be read back with.
-            run.keep(model, built.columns)
+            run.keep(run.kept_path(model), model, built.columns)
             built.lineage = trace_lineage(run, session, model, query, list(built.columns), copies)
     return built
 
@@ -119,7 +119,7 @@ class _Destination:
             return start.startswith(b"PAR1")
         if self.path.suffix.lower() in _SUFFIXES[self.file.format]:
             return not start.startswith(b"PAR1")
-        with self.run.kept.open(self.model) as kept:
+        with self.run.kept.open(self.run.kept_path(self.model)) as kept:
             return bool(kept) and b"\0" not in start
 
     def write(self, session: Session, query: str, columns: list[Column]) -> int:

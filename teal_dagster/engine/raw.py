@@ -15,15 +15,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from teal_dagster.backends.base import Relation
+from teal_dagster.engine import records
 from teal_dagster.engine.checks import Examiner
+from teal_dagster.engine.claims import Claim
 from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.folder import working_in
+from teal_dagster.engine.identity import home_connection
+from teal_dagster.engine.ledger import Ledger
 from teal_dagster.engine.outcomes import Built, Order
+from teal_dagster.engine.record import Record, SavedResult
+from teal_dagster.engine.results import PythonResult
 from teal_dagster.engine.run import Run
-from teal_dagster.engine.sources import Claim, Source, load_arrow
+from teal_dagster.engine.sources import Source, load_arrow, receipts, started_over
 from teal_dagster.errors import PythonAssetError, TealError, did_you_mean
 from teal_dagster.project.files import MODELS
-from teal_dagster.project.handover import Handover, handovers
+from teal_dagster.project.handover import Handover, handovers, relays
 from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import ModelProfile
 from teal_dagster.project.secrets import mask, masking_prints
@@ -48,11 +54,11 @@ class TaskContext:
         log: Writes to the run's log.
     """
 
-    def __init__(self, run: Run, model: Model, sources: Mapping[str, Source], log: logging.Logger) -> None:
+    def __init__(self, run: Run, model: Model, inputs: Mapping[str, Any], log: logging.Logger) -> None:
         self.task_id = self.instance_name = run.task.name
         self.task_uuid, self.instance_uuid = run.task.uuid, run.task.instance_uuid
         self.log = log
-        self.input: Mapping[str, Any] = _Input(run, model, sources, log) if sources else {"start": run.task.input}
+        self.input: Mapping[str, Any] = inputs if inputs else {"start": run.task.input}
         self._run, self._model = run, model
 
     @contextmanager
@@ -68,9 +74,9 @@ class TaskContext:
 
 
 class _Input(Mapping[str, Any]):
-    def __init__(self, run: Run, model: Model, sources: Mapping[str, Source], log: logging.Logger) -> None:
-        self._model, self._sources, self._log = model, sources, log
-        self._claim = Claim(model, needs_everything=model.refreshable and model.name in run.task.full_refresh)
+    def __init__(self, run: Run, model: Model, sources: Mapping[str, Source], before: Record) -> None:
+        self._model, self._sources, self._before = model, sources, before
+        self._starts_over = model.refreshable and model.name in run.task.full_refresh
         self._how = handovers(run.project, model)
         self._loaded: dict[str, Any] = {}
 
@@ -82,7 +88,8 @@ class _Input(Mapping[str, Any]):
         if name not in self._sources:
             raise KeyError(f"{name} is not among the raw_upstreams of {self._model.name}: {', '.join(self)}")
         if name not in self._loaded:
-            value = self._sources[name].to_python(self._log.warning, self._how[name], self._claim)
+            claim = Claim(self._model, self._before.received.get(name), starts_over=self._starts_over)
+            value = self._sources[name].to_python(self._how[name], claim)
             self._loaded[name] = as_data_frame(value) if isinstance(value, pa.Table) else value
         return self._loaded[name]
 
@@ -116,31 +123,69 @@ def run_python(run: Run, order: Order, log: logging.Logger, executor: Executor |
     fields: dict[str, Any] = {"name": model.table, "stage": model.stage, "connection": model.connection}
     profile = RawProfile.model_construct(**dict(model.profile) | fields)
     with blaming(model.file), working_in(run.project.root), _turn(run, model, log):
+        result = PythonResult(run, model, log.warning)
+        before = result.record if model.name in relays(run.project) else Record()
         with _own_traceback(), masking_prints():
             execute = executor or _load(run.project.root, model)
-            built.rows_written = built.row_count = run.keep(
-                model, execute(TaskContext(run, model, sources, log), profile), admit
-            )
+            context = TaskContext(run, model, _Input(run, model, sources, before), log)
+            saved, built.rows_written = result.save(execute(context, profile), admit)
+        _publish(result, saved, sources, before)
         for source in sources.values():
-            source.acknowledge(model, log.warning)
-    built.seconds = time.perf_counter() - started
+            source.acknowledge(model)
+    built.row_count, built.seconds = built.rows_written, time.perf_counter() - started
     return built
 
 
+def _publish(result: PythonResult, saved: SavedResult, sources: Mapping[str, Source], read: Record) -> None:
+    """Make a saved file the newest result. For a relay, its batch and its receipts are stored in the same step."""
+    run, model = result.run, result.model
+    record = Record(materialization=model.kind, code_version=model.code_version, result=saved)
+    with run.session(result.connection, result.notify) as session:
+        records.prepare(run, session)
+        with session.turn(result.relation):
+            before = records.read(session, result.relation)
+            is_relay, query = model.name in relays(run.project), None
+            if is_relay and before and before.received != read.received:
+                raise TealError("Another run took the same new rows meanwhile, so this result was not stored.")
+            if is_relay and saved.kind == "frame":
+                with run.kept.open(saved.path) as kept:
+                    assert kept
+                    query = f"SELECT * FROM {session.sql(load_arrow(session, '_teal_relayed', kept.reader))}"
+            with session.transaction():
+                ledger = Ledger(run.project, session, model, before)
+                if is_relay:
+                    # One that returns no frame to SQL writes its relation itself, and is read like a table.
+                    to_python = any(run.project.models[name].kind == "raw" for name in ledger.keys)
+                    relaying = ledger.log or saved.kind == "frame" or (saved.kind == "value" and to_python)
+                    record = record.changed(
+                        received=receipts(sources, handovers(run.project, model), read),
+                        batch_log=ledger.relay(query, starts_over=started_over(sources)) if relaying else None,
+                    )
+                records.write(session, result.relation, record, before)
+    result.remove_replaced(before, saved)
+
+
 def _input_files(run: Run, model: Model) -> list[str]:
-    stored = (run.project.models[name] for name in model.reads)
-    return [one.connection for one in stored if one.in_database and run.backend(one.connection).locks_a_file]
+    producers = (run.project.models[name] for name in model.reads)
+    homes = (home_connection(run.project, one) for one in producers if not one.output)
+    return [name for name in homes if run.backend(name).locks_a_file]
 
 
 @contextmanager
 def _turn(run: Run, model: Model, log: logging.Logger) -> Iterator[None]:
-    """Keep two runs from handing the function the same new rows. A file's lock does that by itself."""
-    batched = (name for name, how in handovers(run.project, model).items() if how is Handover.NEW_ROWS)
-    servers = sorted({run.project.models[name].connection for name in batched} - set(_input_files(run, model)))
+    """Keep two runs from handing the function the same new rows."""
+    project, files = run.project, _input_files(run, model)
+    batched = (project.models[name] for name, how in handovers(project, model).items() if how is Handover.NEW_ROWS)
+    homes = {home_connection(project, producer) for producer in batched}
+    servers = sorted(homes - set(files))
     with contextlib.ExitStack() as stack:
         if servers:
-            sessions = stack.enter_context(run.sessions([servers[0], *_input_files(run, model)], log.warning))
-            stack.enter_context(sessions[servers[0]].turn(Relation(model.stage, model.table)))
+            sessions = stack.enter_context(run.sessions([servers[0], *files], log.warning))
+            stack.enter_context(sessions[servers[0]].turn(Relation(model.stage, f"{model.table} (input)")))
+        elif homes:
+            # A run holds a file from its first session on.
+            with run.sessions(homes, log.warning):
+                pass
         yield
 
 

@@ -3,26 +3,16 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.session import Session
+from teal_dagster.engine.record import FORMAT_VERSION, Record, Swap
 from teal_dagster.engine.run import Run
 from teal_dagster.errors import TealError
 from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
 
-FORMAT_VERSION = 1
-_PENDING = "pending"
 TABLE = Relation(BOOKKEEPING_SCHEMA, "models")
-
-
-@dataclass(frozen=True)
-class Record:
-    materialization: str
-    code_version: str
-    state: dict[str, Any] = field(default_factory=dict)
 
 
 def prepare(run: Run, session: Session) -> None:
@@ -40,7 +30,23 @@ def prepare(run: Run, session: Session) -> None:
 
 
 def read(session: Session, relation: Relation) -> Record | None:
-    """Called under the model's turn."""
+    """Called under the model's turn. Finishes what a run that died around a swap left open."""
+    record = _stored(session, relation)
+    if not (record and record.pending):
+        return record
+    swapped = session.draft_class(session, relation).was_published(record.pending.proof)
+    settled = record.pending.new if swapped else record.pending.old
+    write(session, relation, settled, record)
+    return settled
+
+
+def peek(session: Session, relation: Relation) -> Record:
+    """Read without the model's turn, and write nothing."""
+    record = (_stored(session, relation) if session.kind(TABLE) else None) or Record()
+    return record.pending.old if record.pending else record
+
+
+def _stored(session: Session, relation: Relation) -> Record | None:
     columns = "format_version, materialization, code_version, state"
     for version, materialization, code_version, state in session.rows(
         f"SELECT {columns} FROM {session.latest(TABLE)} WHERE model = {_key(session, relation)}"
@@ -50,18 +56,8 @@ def read(session: Session, relation: Relation) -> Record | None:
                 f"{relation} was built by a later teal-dagster: its record has format {version}, and this release "
                 f"reads up to {FORMAT_VERSION}. Upgrade teal-dagster."
             )
-        return _settled(session, relation, Record(materialization, code_version, json.loads(state)))
+        return Record.parse(version, materialization, code_version, json.loads(state))
     return None
-
-
-def _settled(session: Session, relation: Relation, record: Record) -> Record:
-    """Finish what a run that died around a swap left open."""
-    if not (pending := record.state.get(_PENDING)):
-        return record
-    swapped = session.draft_class(session, relation).was_published(pending["proof"])
-    settled = Record(**pending["new" if swapped else "old"])
-    write(session, relation, settled, record)
-    return settled
 
 
 def publish(draft: Draft, record: Record, before: Record | None) -> None:
@@ -70,8 +66,9 @@ def publish(draft: Draft, record: Record, before: Record | None) -> None:
     if proof is None:
         write(session, draft.target, record, before)
         return
-    old = before or Record("", "")
-    announced = replace(old, state={_PENDING: {"proof": proof, "old": asdict(old), "new": asdict(record)}})
+    old = before or Record()
+    swap = Swap(proof=proof, old=old, new=record)
+    announced = Record(materialization=old.materialization, code_version=old.code_version, pending=swap)
     draft.afterwards(lambda: write(session, draft.target, record, announced))
     write(session, draft.target, announced, before)
 
@@ -80,7 +77,7 @@ def write(session: Session, relation: Relation, record: Record, before: Record |
     """Replace the record that was read as `before`, under the model's turn."""
     if record == before:
         return
-    texts = (record.materialization, record.code_version, json.dumps(record.state))
+    texts = (record.materialization, record.code_version, record.state)
     values = f"{FORMAT_VERSION}, {', '.join(map(session.literal, texts))}"
     session.put(TABLE, _key(session, relation), values, replacing=before is not None)
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from teal_dagster.backends.base import Relation
 from teal_dagster.engine import records
 from teal_dagster.engine.failures import blaming
+from teal_dagster.engine.results import PythonResult
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.errors import UsageError
 from teal_dagster.project.model import Model
@@ -20,7 +19,7 @@ def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
     if model.kind == "raw":
         if rows_only:
             raise UsageError(f"{model.name} is a Python asset. `drop` removes its kept result.")
-        return run.kept.forget(model)
+        return PythonResult(run, model, notify).forget()
     if not run.backend(model.connection).exists():
         return False
     relation = relation_of(run.project, model)
@@ -37,9 +36,8 @@ def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
             else:
                 draft.drop()
             if record:
-                for name in record.state.get("side_tables", ()) if draft.stored == "view" else ():
+                for name in record.side_tables if draft.stored == "view" else ():
                     session.draft_class(session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
                 # The record stays: its next rows are no news to consumers, and it is owed all of its producers'.
-                emptied = replace(record, code_version="", state=record.state | {"emptied": True})
-                records.write(session, relation, emptied, record)
+                records.write(session, relation, record.changed(code_version="", emptied=True), record)
     return True

@@ -65,19 +65,24 @@ class Run:
     def kept(self) -> KeptResults:
         from teal_dagster.engine.kept import KeptResults
 
-        # One home may serve many projects, and one project several sets of databases.
-        folder = f"{quote(self.project.name, safe='')}/{quote(Path(self.project.config_file).stem, safe='')}"
         base = self.frames_path or self.project.config.setting("frames_path")
         if "://" not in base:
             base = str(
                 self.project.root / expanded(base) if base else home_folder(self.project.root, create=False) / "frames"
             )
-        return KeptResults(f"{base}/{folder}")
+        return KeptResults(base)
 
-    def keep(self, model: Model, value: object, admit: Callable[[Kept], None] = lambda _: None) -> int | None:
+    def kept_path(self, model: Model) -> str:
+        """Where a pipeline's output keeps its column types, and where format 1 kept Python results."""
+        parts = self.project.name, Path(self.project.config_file).stem, f"{model.name}.arrow"
+        return "/".join(quote(part, safe="") for part in parts)
+
+    def keep(
+        self, path: str, model: Model, value: object, admit: Callable[[Kept], None] = lambda _: None
+    ) -> int | None:
         if self.kept.folder.startswith(str(self.project.root / STATE_FOLDER)):
             state_folder(self.project.root)
-        return self.kept.keep(model, value, admit)
+        return self.kept.keep(path, model, value, admit)
 
     def backend(self, name: str) -> Backend:
         with self._lock:

@@ -9,6 +9,7 @@ from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.statements import Statement, is_query
 from teal_dagster.engine.rendering import Script
+from teal_dagster.errors import DatabaseError
 
 _CONTROL = {
     "BEGIN": "begin",
@@ -32,19 +33,32 @@ def _body(script: Script) -> list[Statement]:
     return statements
 
 
-def run_script(session: Session, script: Script, *, keep_result: bool) -> tuple[int, Relation | None]:
-    """Return the number of rows written and, if asked for, a temporary table with the last statement's rows."""
+def run_script(session: Session, script: Script, *, framed: bool, result_is_read: bool) -> tuple[int, Relation | None]:
+    """Return the number of rows written and, if framed, a temporary table with the last statement's rows.
+
+    A user's own asset may ask for them in a later run, so they are stored even if no model reads them.
+    """
     statements, written = _body(script), 0
     for statement in statements:
+        query = framed and statement is statements[-1] and _as_query(statement, script.dialect)
         with script.locating(statement):
             if control := _control(statement):
                 (session.commit if control == "commit" else session.rollback)()
                 session.begin()
-            elif keep_result and statement is statements[-1] and (query := _as_query(statement, script.dialect)):
+            elif query and (result_is_read or _can_be_stored(session, query)):
                 return written, session.stage(query)[0]
             else:
                 written += session.perform(statement.text)
     return written, None
+
+
+def _can_be_stored(session: Session, query: str) -> bool:
+    """No table can hold two columns of one name, or what a function with no result returns."""
+    try:
+        session.describe(query)
+    except DatabaseError:
+        return False
+    return True
 
 
 def _as_query(statement: Statement, dialect: str) -> str | None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,11 +11,15 @@ from typing import TYPE_CHECKING, Any
 from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Column
-from teal_dagster.engine import ledger, records
+from teal_dagster.engine import records
+from teal_dagster.engine.claims import Claim, Delivery, grant
 from teal_dagster.engine.folder import working_in
-from teal_dagster.engine.ledger import EVERYTHING, Ledger, Receipt
+from teal_dagster.engine.identity import home_connection
+from teal_dagster.engine.ledger import Ledger
+from teal_dagster.engine.record import EVERYTHING, Receipt, Record
+from teal_dagster.engine.results import PythonResult
 from teal_dagster.engine.run import Notify, Run, relation_of
-from teal_dagster.engine.side_tables import result_table
+from teal_dagster.engine.side_tables import batches_table, result_table
 from teal_dagster.engine.windows import window_condition
 from teal_dagster.errors import TealError
 from teal_dagster.project.handover import Handover
@@ -24,16 +28,6 @@ from teal_dagster.project.partitions import Window
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-
-@dataclass(frozen=True)
-class Claim:
-    """What a consumer says of itself when it asks for new rows."""
-
-    consumer: Model
-    receipt: Receipt | None = None
-    #: Its table is missing, or it is being built from nothing.
-    needs_everything: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,55 +78,64 @@ def load_arrow(target: Session, name: str, reader: pa.RecordBatchReader) -> Rela
 class Source:
     """One model's rows, read only when the consumer asks: what is new to it holds still only under its turn."""
 
-    def __init__(self, run: Run, producer: Model) -> None:
-        self.run, self.producer = run, producer
+    def __init__(self, run: Run, producer: Model, notify: Notify = lambda _: None) -> None:
+        self.run, self.producer, self.notify = run, producer, notify
         self.relation = relation_of(run.project, producer)
+        self.result = PythonResult(run, producer, notify)
         #: Set once new rows were handed out, for the consumer to store and then acknowledge.
-        self.receipt: Receipt | None = None
-        self.nothing_waited = False
+        self.delivery: Delivery | None = None
 
     @cached_property
     def is_kept_frame(self) -> bool:
         """A Python asset that returns no frame may have written the relation of its name itself."""
         if self.producer.kind != "raw":
             return not self.producer.in_database
-        with self.run.kept.open(self.producer) as kept:
-            return bool(kept and kept.is_frame)
+        record = self.result.record
+        # A relay may return nothing when it has nothing to pass on.
+        return self.result.is_frame or bool(record.batch_log and record.result and record.result.kind == "none")
+
+    def connection(self, how: Handover) -> str | None:
+        """Name the connection that its rows are read through, if any."""
+        if how is Handover.NEW_ROWS and (self.is_kept_frame or self.producer.in_database):
+            return home_connection(self.run.project, self.producer)
+        return None if self.is_kept_frame else self.producer.connection
 
     def copy_to(self, own: Session, target: Session, name: str, how: Handover, claim: Claim | None) -> Relation:
-        """Make a temporary table in the target. `own` is a session on the producer's database."""
+        """Make a temporary table in the target. `own` is a session on `connection`."""
         if self.producer.output:
             with self.written_rows(target if target.backend.dialect == "duckdb" else None) as rows:
                 return rows.copy_to(target, name)
-        if self.is_kept_frame:
-            with self.run.kept.open(self.producer) as kept:
-                assert kept
+        with self._waiting(own, how, claim if self.is_kept_frame or self.producer.in_database else None) as waiting:
+            if waiting or not self.is_kept_frame:
+                return (waiting or self._stored(own, how)).copy_to(target, name)
+            with self.result.open() as kept:
+                if not (kept and kept.is_frame):
+                    raise TealError(f"The last run of {self.producer.name} returned no frame.")
                 return load_arrow(target, name, kept.reader)
-        with self.rows(own, how, claim) as rows:
-            return rows.copy_to(target, name)
 
     def to_python(
-        self,
-        notify: Notify,
-        how: Handover,
-        claim: Claim | None = None,
-        window: Window | None = None,
-        *,
-        stream: bool = False,
+        self, how: Handover, claim: Claim | None = None, window: Window | None = None, *, stream: bool = False
     ) -> Any:
         """Return an Arrow table, a reader if `stream`, or the other value that a Python asset returned."""
         if self.producer.output:
             with working_in(self.run.project.root), self.written_rows() as rows:
                 return rows.to_arrow(stream=stream)
-        if self.producer.kind == "raw":
-            with self.run.kept.open(self.producer) as kept:
-                if kept is None:
-                    raise TealError(f"{self.producer.name} has no kept result. Run it first.")
-                return _detached(kept.reader, stream) if kept.is_frame else kept.value()
-        with self.run.session(self.producer.connection, notify) as session, self.rows(session, how, claim) as rows:
+        if not self.producer.in_database and how is not Handover.NEW_ROWS:
+            return self._returned(stream)
+        home = home_connection(self.run.project, self.producer)
+        with self.run.session(home, self.notify) as session, self._waiting(session, how, claim) as waiting:
+            if not (waiting or self.producer.in_database):
+                return self._returned(stream)
+            rows = waiting or self._stored(session, how)
             if window:
                 rows = replace(rows, condition=window_condition(session, self.producer, rows.columns, window))
             return rows.to_arrow(stream=stream)
+
+    def _returned(self, stream: bool) -> Any:
+        with self.result.open() as kept:
+            if kept is None:
+                raise TealError(f"{self.producer.name} has no kept result. Run it first.")
+            return _detached(kept.reader, stream) if kept.is_frame else kept.value()
 
     @contextmanager
     def written_rows(self, duckdb: Session | None = None) -> Iterator[Rows]:
@@ -143,43 +146,70 @@ class Source:
         file, root = self.producer.output.file, self.run.project.root
         if not (root / file.path).exists():
             raise TealError(f"E-IO-001: {file.path} does not exist. Run {self.producer.name} first.")
-        with self.run.kept.open(self.producer) as kept:
+        with self.run.kept.open(self.run.kept_path(self.producer)) as kept:
             types = kept.value() if kept and not kept.is_frame else None
         view = Relation(None, "_teal_written")
         with nullcontext(duckdb) if duckdb else in_memory() as session:
             session.execute(f"CREATE OR REPLACE TEMPORARY VIEW {session.sql(view)} AS FROM {file.reader(root, types)}")
             yield Rows(session, view, session.columns(view))
 
+    def _stored(self, session: Session, how: Handover) -> Rows:
+        result = result_table(self.producer)
+        is_result = self.producer.kind == "custom" and how is not Handover.RELATION and session.kind(result)
+        return Rows.of(session, result if is_result else self.relation)
+
     @contextmanager
-    def rows(self, session: Session, how: Handover, claim: Claim | None) -> Iterator[Rows]:
-        with ExitStack() as stack:
-            if how is Handover.NEW_ROWS and claim:
-                records.prepare(self.run, session)
-                stack.enter_context(session.turn(self.relation))
-                yield self._new_rows(session, claim)
+    def _waiting(self, session: Session, how: Handover, claim: Claim | None) -> Iterator[Rows | None]:
+        """Give the batches that wait for the consumer, or None if it gets all that the producer holds now."""
+        if not (how is Handover.NEW_ROWS and claim):
+            yield None
+            return
+        records.prepare(self.run, session)
+        with session.turn(self.relation):
+            record = records.read(session, self.relation)
+            if record and record.result:
+                self.result.record = record
+            ledger = Ledger(self.run.project, session, self.producer, record)
+            self.delivery = delivery = grant(ledger, claim)
+            if delivery.start == EVERYTHING:
+                yield None
+            elif record and record.result and record.result.kind == "value":
+                self._require_next(delivery, claim.consumer)
+                yield None
+            elif delivery.is_empty and (self.producer.appends or not session.kind(batches_table(self.producer))):
+                yield replace(self._stored(session, how), condition="1 = 0") if self.producer.in_database else None
             else:
-                result = result_table(self.producer)
-                yield Rows.of(session, result if how is Handover.RESULT and session.kind(result) else self.relation)
+                yield Rows(session, *ledger.waiting_rows(delivery.start, delivery.end))
 
-    def _new_rows(self, session: Session, claim: Claim) -> Rows:
-        whole = Rows.of(session, self.relation)
-        book = Ledger.of(records.read(session, self.relation))
-        start = EVERYTHING if claim.needs_everything else 0
-        if book:
-            start = start or book.start_for(claim.consumer, claim.receipt, self.producer)
-            self.receipt = Receipt(book.epoch, book.batch)
-        if start == EVERYTHING:
-            return whole
-        if not book or start == book.batch:
-            self.nothing_waited = True
-            return Rows(session, self.relation, whole.columns, "1 = 0")
-        return Rows(session, *ledger.waiting_rows(session, self.producer, start, book.batch))
+    def _require_next(self, delivery: Delivery, consumer: Model) -> None:
+        if delivery.end - delivery.start != 1:
+            name, state = self.producer.name, "has had it" if delivery.is_empty else "has missed one before it"
+            raise TealError(
+                f"{name} returns no frame, so only its latest value is kept, and {consumer.name} {state}. Have it "
+                f"return a DataFrame, and run `--full-refresh --select {name}+`."
+            )
 
-    def acknowledge(self, consumer: Model, notify: Notify) -> None:
+    def acknowledge(self, consumer: Model) -> None:
         """Let the producer prune. The consumer has committed, so a failure here must not fail it."""
-        if self.receipt:
-            try:
-                with self.run.session(self.producer.connection, notify) as session:
-                    ledger.acknowledge(session, self.producer, self.relation, consumer, self.receipt)
-            except TealError as error:
-                notify(f"{self.producer.name} keeps the batches that {consumer.name} has received: {error}")
+        if not (self.delivery and self.delivery.receipt):
+            return
+        project = self.run.project
+        try:
+            with self.run.session(home_connection(project, self.producer), self.notify) as session:
+                with session.turn(self.relation):
+                    ledger = Ledger(project, session, self.producer, records.read(session, self.relation))
+                    ledger.acknowledge(consumer, self.delivery.receipt)
+        except TealError as error:
+            self.notify(f"{self.producer.name} keeps the batches that {consumer.name} has received: {error}")
+
+
+def receipts(sources: Mapping[str, Source], how: Mapping[str, Handover], before: Record) -> dict[str, Receipt]:
+    """Return what a consumer has received, once the rows that it took from these sources are stored."""
+    earlier = {name: receipt for name, receipt in before.received.items() if how.get(name) is Handover.NEW_ROWS}
+    return earlier | {
+        name: one.delivery.receipt for name, one in sources.items() if one.delivery and one.delivery.receipt
+    }
+
+
+def started_over(sources: Mapping[str, Source]) -> bool:
+    return any(one.delivery and one.delivery.starts_over for one in sources.values())

@@ -14,7 +14,6 @@ from teal_dagster.engine.indexes import Indexes
 from teal_dagster.errors import TealError
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.model import VALID_FROM, VALID_TO, Model
-from teal_dagster.project.partitions import Window
 from teal_dagster.project.secrets import mask
 
 _SHOWN_KEYS = 10
@@ -24,8 +23,8 @@ _TICK = timedelta(microseconds=1)
 class Append:
     """Also builds a `table`, which is a first build every time."""
 
-    def __init__(self, draft: Draft, model: Model, indexes: Indexes, window: Window | None) -> None:
-        self.draft, self.session, self.model, self.indexes, self.window = draft, draft.session, model, indexes, window
+    def __init__(self, draft: Draft, model: Model, indexes: Indexes) -> None:
+        self.draft, self.session, self.model, self.indexes = draft, draft.session, model, indexes
         #: Called when the table has its final shape, and none of the new rows.
         self.before_append: Callable[[], None] = lambda: None
 

@@ -20,6 +20,10 @@ class Task:
     #: The models to build from nothing.
     full_refresh: frozenset[str] = frozenset()
     window: Window | None = None
+    #: No window was asked for, so each partitioned model builds the part of `window` that is due.
+    catches_up: bool = False
+    #: The failed runs that this one takes up again.
+    resumes: frozenset[str] = frozenset()
 
     @property
     def instance_uuid(self) -> str:

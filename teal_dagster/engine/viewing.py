@@ -13,6 +13,7 @@ from teal_dagster.engine.failures import blaming
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.inputs import Inputs
 from teal_dagster.engine.rendering import Script, render
+from teal_dagster.engine.results import PythonResult
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.engine.sources import Rows, Source
 from teal_dagster.errors import TealError, UsageError
@@ -87,7 +88,7 @@ class Viewer:
     def _kept_rows(self, model: Model) -> Table:
         from teal_dagster.backends.duckdb.python import in_memory
 
-        with self.run.kept.open(model) as kept, in_memory() as session:
+        with PythonResult(self.run, model, self.notify).open() as kept, in_memory() as session:
             if kept is None:
                 raise TealError(f"{model.name} has no kept result. Run it first.")
             if not kept.is_frame:

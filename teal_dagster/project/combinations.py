@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from teal_dagster.project.findings import Findings
-from teal_dagster.project.handover import Handover, handovers
+from teal_dagster.project.handover import Handover, handovers, relays
 from teal_dagster.project.model import Model, Project
+from teal_dagster.project.partitions import window_names
 from teal_dagster.project.templates import Template
 
 
@@ -27,6 +28,8 @@ def check_profile(model: Model, has_partitions: bool, findings: Findings) -> Non
         refuse("partition_by", f"replaces a window of rows, so it cannot go with 'strategy: {profile.strategy}'.")
     if profile.partition_by and not has_partitions:
         refuse("partition_by", "needs 'partitions' in profile.yaml, such as {every: day, start: 2024-01-01}.")
+    if "lookback" in given and not profile.partition_by:
+        refuse("lookback", "counts partitions, so it needs 'partition_by'.")
     seen: set[str] = set()
     for column in profile.columns:
         if column.name in seen:
@@ -35,7 +38,7 @@ def check_profile(model: Model, has_partitions: bool, findings: Findings) -> Non
 
 
 def check_window_use(template: Template, has_partitions: bool, findings: Findings) -> None:
-    for name in () if has_partitions else template.names.keys() & {"PartitionStart", "PartitionEnd"}:
+    for name in () if has_partitions else window_names(template):
         findings.error(template.names[name], f"{name} needs 'partitions' in profile.yaml.")
 
 
@@ -52,6 +55,9 @@ def check_support(project: Project, model: Model, findings: Findings) -> None:
         )
     if model.kind != "custom":
         return
+    if model.name in relays(project) and not backend.transactional_ddl:
+        why = f"On {connection.type_name} a script cannot pass new rows on exactly once. Make it a table."
+        findings.error(profile.at("is_data_framed"), why)
     if profile.atomic and not backend.can_roll_back("\n;".join([model.body, *model.template.included.values()])):
         findings.error(profile.at("materialization"), no_rollback(connection.type_name))
     needing = {"blocking tests": blocking, "'retries'": profile.retries, "new rows": Handover.NEW_ROWS in how.values()}

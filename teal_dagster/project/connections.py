@@ -61,6 +61,11 @@ class ConnectionConfig(Settings):
         """Return the name by which SQL knows the connection's database."""
         return self.setting("database") if "database" in type(self).model_fields else ""
 
+    def location(self, root: Path) -> Path | str:
+        """Say where the database is, with its variables read: its file, or else its address, or "" if that is unset."""
+        keys = [key for key in ("host", "port", "database", "path") if f"{key}_env" in type(self).model_fields]
+        return " ".join(map(self.setting, keys)).strip()
+
     def remember_secrets(self) -> None:
         """Pass each secret of this connection to `secrets.remember`."""
         if "password" in type(self).model_fields:

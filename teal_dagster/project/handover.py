@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from enum import Enum
+from functools import lru_cache
 
+from teal_dagster.project.graph import reach
 from teal_dagster.project.model import Check, Model, Project
+
+_ADDS_ROWS = re.compile(r"\b(insert|merge)\b", re.IGNORECASE)
 
 
 class Handover(Enum):
@@ -13,11 +18,18 @@ class Handover(Enum):
     RELATION = "relation"
     #: What a Python asset returned, or a script's last statement.
     RESULT = "result"
-    #: The batches of a framed incremental that this consumer has not received.
+    #: The batches of a framed incremental, or of a relay, that this consumer has not received.
     NEW_ROWS = "new rows"
 
 
 def handover(project: Project, consumer: Model | Check, producer: Model) -> Handover:
+    how = _as_declared(project, consumer, producer)
+    if isinstance(consumer, Model) and producer.name in relays(project) and _passes_on(project, producer, consumer):
+        return Handover.NEW_ROWS if _accumulates(consumer) or consumer.name in relays(project) else how
+    return how
+
+
+def _as_declared(project: Project, consumer: Model | Check, producer: Model) -> Handover:
     python = isinstance(consumer, Model) and consumer.kind == "raw"
     persists = isinstance(consumer, Model) and consumer.profile.persist_inputs
     framed = producer.profile.is_data_framed and (python or persists)
@@ -33,6 +45,52 @@ def handover(project: Project, consumer: Model | Check, producer: Model) -> Hand
     return Handover.RELATION if framed or elsewhere else Handover.NONE
 
 
+@lru_cache(maxsize=16)
+def relays(project: Project) -> frozenset[str]:
+    """Name the models that hold only their latest batches, and lie on the way to one that must get each once.
+
+    Each build of such a relay is a batch in its turn.
+    """
+    takes_batches = [
+        consumer.name
+        for producer in project.models.values()
+        if producer.appends and producer.profile.is_data_framed
+        for consumer in _readers(project, producer)
+        if _as_declared(project, consumer, producer) is Handover.NEW_ROWS
+    ]
+    links: dict[str, list[Model]] = {}
+
+    def next_in_line(name: str) -> list[str]:
+        model = project.models[name]
+        links[name] = [one for one in _readers(project, model) if _passes_on(project, model, one)]
+        return [one.name for one in links[name]]
+
+    reached = reach(takes_batches, next_in_line)
+    found: set[str] = set()
+    for name in filter(reached.__contains__, reversed(list(project.models))):
+        if any(_accumulates(one) or one.name in found for one in links[name]):
+            found.add(name)
+    return frozenset(found)
+
+
+def _passes_on(project: Project, model: Model, reader: Model) -> bool:
+    """Whether what the reader gets from the model is only what the model's latest build made."""
+    if model.kind == "custom":
+        return _as_declared(project, reader, model) is Handover.RESULT
+    return model.kind in ("table", "view", "raw") and "this" not in model.template.names
+
+
+def _accumulates(model: Model) -> bool:
+    if model.kind == "custom":
+        return model.profile.atomic and any(map(_ADDS_ROWS.search, [model.body, *model.template.included.values()]))
+    return model.adds_to_history
+
+
+def _readers(project: Project, producer: Model) -> list[Model]:
+    after = (project.models[name] for name in project.downstreams[producer.name])
+    return [one for one in after if producer.name in one.reads]
+
+
 def handovers(project: Project, consumer: Model | Check) -> dict[str, Handover]:
     """Return the upstreams whose rows travel to the consumer."""
     found = {name: handover(project, consumer, project.models[name]) for name in consumer.reads}
@@ -40,8 +98,7 @@ def handovers(project: Project, consumer: Model | Check) -> dict[str, Handover]:
 
 
 def takers(project: Project, producer: Model, how: Handover) -> list[Model]:
-    consumers = (project.models[name] for name in project.downstreams[producer.name])
-    return [one for one in consumers if producer.name in one.reads and handover(project, one, producer) is how]
+    return [one for one in _readers(project, producer) if handover(project, one, producer) is how]
 
 
 def copy_name(producer: Model) -> str:

@@ -107,6 +107,8 @@ class ModelProfile(Section):
     strategy: AnyCase[Literal["append", "merge", "scd2"]] = "append"
     ignore_changes: Many[str] = ()
     partition_by: str = ""
+    #: How many of the newest partitions a run with no window builds again.
+    lookback: NonNegativeInt = 1
     full_refresh: bool = True
     #: With false, a script may do what its database cannot roll back.
     atomic: bool = True

@@ -40,6 +40,9 @@ class ClickHouseConfig(ServerConfig):
             return self.path_env, (root / expanded(self.path)).resolve()
         return super().address(root)
 
+    def location(self, root: Path) -> Path | str:
+        return (root / expanded(self.setting("path"))).resolve() if self.is_embedded else super().location(root)
+
 
 class ClickHouse(Backend):
     Config = ClickHouseConfig

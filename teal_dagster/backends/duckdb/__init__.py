@@ -47,6 +47,9 @@ class DuckDBConfig(ConnectionConfig):
     def database_name(self) -> str:
         return Path(self.setting("path")).name.partition(".")[0]
 
+    def location(self, root: Path) -> Path | str:
+        return (path := self.setting("path")) and _located(path, root)
+
     def parameters(self) -> dict[str, str]:
         return {item.name: value for item in self.extraParams if (value := item.setting("value"))}
 

@@ -1,0 +1,39 @@
+"""Whose a stored thing is, so that two projects or config files never take each other's."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from pathlib import Path
+
+from teal_dagster.project.handover import relays
+from teal_dagster.project.model import Model, Project
+
+
+def home_connection(project: Project, model: Model) -> str:
+    """Return the connection that holds a model's record. A Python asset's own may be one that we can only read."""
+    if model.kind != "raw":
+        return model.connection
+    written = [one.connection for one in project.models.values() if one.in_database]
+    return next((one for one in (model.connection, project.connection, *written) if one in written), model.connection)
+
+
+def database_id(project: Project, connection: str, seen_from: str | None = None) -> str:
+    """Return a digest of where a database is, or "" if its variables are unset.
+
+    Seen from another file, a file keeps its digest when the two are moved together.
+    """
+    here = project.connections[connection].config.location(project.root)
+    there = seen_from and project.connections[seen_from].config.location(project.root)
+    place = os.path.relpath(here, there) if isinstance(here, Path) and isinstance(there, Path) else str(here)
+    return place and hashlib.sha256(place.encode()).hexdigest()[:12]
+
+
+def subscriber_key(project: Project, consumer: Model, producer: Model) -> str:
+    """Name a consumer in its producer's database, which other projects and config files may use too."""
+    database = database_id(project, home_connection(project, consumer), home_connection(project, producer))
+    key = f"{consumer.name}@{database}"
+    # Such a function stores nothing that says whose it is, and may write through any connection.
+    if consumer.kind == "raw" and consumer.name not in relays(project):
+        key += f"/{project.name}/{os.path.relpath(project.root / project.config_file, project.root)}"
+    return key

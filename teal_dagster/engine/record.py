@@ -1,0 +1,125 @@
+"""What we store about a model, and how earlier formats of it are read."""
+
+from __future__ import annotations
+
+import uuid
+from datetime import UTC, date, datetime
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT_VERSION = 2
+#: In place of a batch number: the consumer is owed all of the producer's rows.
+EVERYTHING = -1
+ResultKind = Literal["frame", "value", "none"]
+
+
+def new_token() -> str:
+    return uuid.uuid4().hex[:12]
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+class Stored(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    def changed(self, **fields: Any) -> Self:
+        return self.model_copy(update=fields)
+
+
+class Receipt(Stored):
+    """The last batch that a consumer has stored."""
+
+    epoch: str
+    batch: int
+    token: str = ""
+
+
+class Subscription(Stored):
+    """How far one consumer is known to have come."""
+
+    batch: int
+    project: str
+    seen: date
+
+
+class BatchLog(Stored):
+    """A producer's account of its batches."""
+
+    #: Changes whenever the producer starts from nothing.
+    epoch: str
+    #: Whether this epoch replaced rows that consumers may hold.
+    rebuilt: bool = False
+    #: The batch with which the epoch began, and the latest.
+    first: int = 0
+    batch: int = 0
+    #: The rows of every batch after this one are still stored.
+    pruned: int = 0
+    #: A random mark for each batch. A database that is restored from a backup uses the same numbers again.
+    tokens: dict[int, str] = Field(default_factory=dict)
+    subscriptions: dict[str, Subscription] = Field(default_factory=dict)
+
+
+class SavedResult(Stored):
+    """Where the newest result of a Python asset lies."""
+
+    kind: ResultKind
+    #: The local folder that held all results when it was saved, and its path below that.
+    base: str
+    path: str
+    #: For each other connection, a digest of the database that it stood for.
+    databases: dict[str, str] = Field(default_factory=dict)
+
+
+class Swap(Stored):
+    """A record that becomes true with a swap of tables, which may or may not have happened."""
+
+    proof: str
+    old: Record
+    new: Record
+
+
+class Record(Stored):
+    materialization: str = ""
+    code_version: str = ""
+    #: The indexes that are ours, by name.
+    indexes: dict[str, Any] = Field(default_factory=dict)
+    #: By producer.
+    received: dict[str, Receipt] = Field(default_factory=dict)
+    side_tables: tuple[str, ...] = ()
+    #: The latest runs that wrote it, so that a retry can tell whether its first try committed.
+    runs: tuple[str, ...] = ()
+    batch_log: BatchLog | None = None
+    #: By the command `truncate` or `drop`.
+    emptied: bool = False
+    #: The end of the newest partition that was built.
+    built_until: datetime | None = None
+    result: SavedResult | None = None
+    pending: Swap | None = None
+
+    @classmethod
+    def parse(cls, version: int, materialization: str, code_version: str, state: dict[str, Any]) -> Record:
+        fields = _from_format_1(state) if version == 1 else state
+        return cls.model_validate({"materialization": materialization, "code_version": code_version, **fields})
+
+    @property
+    def state(self) -> str:
+        """All but the fields that have columns of their own."""
+        return self.model_dump_json(exclude={"materialization", "code_version"}, exclude_defaults=True)
+
+
+def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    fields = dict(state)
+    if run := fields.pop("run", None):
+        fields["runs"] = [run]
+    if log := fields.pop("ledger", None):
+        delivered = log["delivered"]
+        # Under the consumer's bare name, until that consumer next runs.
+        subscriptions = {name: Subscription(batch=batch, project="", seen=today()) for name, batch in delivered.items()}
+        pruned = max(log["first"], min(delivered.values(), default=log["batch"]))
+        fields["batch_log"] = {**log, "pruned": pruned, "subscriptions": subscriptions}
+    if swap := fields.get("pending"):
+        fields["pending"] = {**swap, **{side: Record.parse(1, **swap[side]) for side in ("old", "new")}}
+    return fields
