@@ -25,12 +25,14 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/lint-imports
 
 # Away from the checkout, so that only what the wheel holds can be found.
+# It also runs a pipeline on the pure sqlglot, where the tests have the compiled one.
 wheel: | $(BIN)/uv
 	$(BIN)/uv build --quiet --wheel --clear --python $(BIN)/python
 	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 		$(BIN)/uv venv --quiet --python $(BIN)/python "$$scratch/venv" && \
 		$(BIN)/uv pip install --quiet --python "$$scratch/venv" dist/*.whl && \
 		cd "$$scratch" && venv/bin/teal-dagster init --project-path shop && \
+		cp -R "$(CURDIR)/tests/wheel/." shop && \
 		DAGSTER_HOME= venv/bin/teal-dagster run --project-path shop
 
 dev: $(VENV)/.installed-ui $(EXAMPLE_HOME)/dagster.yaml

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import cache
 from inspect import signature
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import sqlglot
-from sqlglot import ErrorLevel, exp
+from sqlglot import ErrorLevel, TokenType, exp
 from sqlglot.dialects.spark import Spark
 
 from teal_dagster.errors import Place
@@ -36,6 +37,8 @@ _PARAMETERS = {
     "date_diff": "end start",
     **dict.fromkeys(("date_format", "to_date", "to_timestamp"), "expr format"),
 }
+_OURS = {*_FUNCTIONS, *_PARAMETERS, "concat", "element_at"}
+_MARK = "teckel:"
 
 
 class _Refused(Exception):
@@ -90,22 +93,28 @@ class Teckel(Spark):
         QUOTES: ClassVar[list[Any]] = ["'"]
         STRING_ESCAPES: ClassVar[list[str]] = ["'"]
 
-    class Parser(Spark.Parser):  # type: ignore[misc, valid-type]
-        STRICT_CAST = True
-        FUNCTIONS: ClassVar[dict[str, Any]] = {
-            **Spark.Parser.FUNCTIONS,
-            **{name.upper(): _builder(name) for name in {*_FUNCTIONS, *_PARAMETERS, "concat", "element_at"}},
-        }
-        FUNCTION_PARSERS: ClassVar[dict[str, Any]] = {
-            name: parser for name, parser in Spark.Parser.FUNCTION_PARSERS.items() if name != "SUBSTRING"
-        }
+
+def _read(source: str) -> list[exp.Expr | None]:
+    """The compiled sqlglot allows no subclass of a parser, so our functions pass it under names it does not know."""
+    dialect, sql = Teckel(), f"SELECT {source}"
+    tokens = dialect.tokenize(sql)
+    for token, following in pairwise(tokens):
+        if following.token_type == TokenType.L_PAREN and token.text.lower() in _OURS:
+            token.token_type, token.text = TokenType.VAR, _MARK + token.text.lower()
+    trees = dialect.parser().parse(tokens, sql)
+    for node in reversed([node for tree in trees if tree for node in tree.find_all(exp.Anonymous, exp.TryCast)]):
+        if isinstance(node, exp.TryCast) and not node.args.get("safe"):
+            node.replace(exp.Cast(**node.args))
+        elif isinstance(node, exp.Anonymous) and node.name.startswith(_MARK):
+            node.replace(_builder(node.name.removeprefix(_MARK))(node.expressions))
+    return trees
 
 
 def parse(source: object, place: Place) -> exp.Expr:
     if not isinstance(source, str):
         raise coded(place, "E-X-VALUE", "An expression must be text. Put it in quotes.")
     try:
-        (query,) = sqlglot.parse(f"SELECT {source}", Teckel)
+        (query,) = _read(source)
         parts = query and [key for key, part in query.args.items() if part]
         if not query or parts != ["expressions"] or len(query.expressions) != 1 or query.expressions[0].find(exp.Query):
             raise _Refused("E-EXPR-001", f"'{source}' is not one expression.")
