@@ -90,7 +90,7 @@ def test_modes(files, kind, path):
     files.write("out/notes.txt", "precious")
     assert [run("ignore"), run("append"), run("append"), run("overwrite")] == [2, 4, 6, 2]
     assert written(files, f"out/*.{kind}") == [(1, "a"), (2, None)]
-    assert len(list(files.root.glob("out/*"))) == 2
+    assert sum(path.is_file() for path in files.root.glob("out/*")) == 2
 
 
 @pytest.mark.parametrize("name", ["mine.csv", "deeper/part-1.csv"])

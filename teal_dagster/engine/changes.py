@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from teal_dagster.engine import records
+from teal_dagster.engine.output_files import OutputFiles
 from teal_dagster.engine.results import PythonResult
 from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.errors import TealError
@@ -27,7 +28,7 @@ def changed_and_after(run: Run, models: Sequence[Model], notify: Notify, *, resu
             if model.connection == connection and exists and versions.get(key) == model.code_version:
                 current.add(model.name)
     for model in models:
-        written = not model.output or (run.project.root / model.output.file.path).exists()
+        written = not model.output or OutputFiles(run, model).parts()
         if not model.in_database and results_are_kept and written:
             result = run.kept.open(run.kept_path(model)) if model.output else PythonResult(run, model, notify).open()
             with suppress(TealError), result as kept:

@@ -73,7 +73,7 @@ class Run:
         return KeptResults(base)
 
     def kept_path(self, model: Model) -> str:
-        """Where a pipeline's output keeps its column types, and where format 1 kept Python results."""
+        """Where a pipeline's output keeps its code version, and where format 1 kept Python results."""
         parts = self.project.name, Path(self.project.config_file).stem, f"{model.name}.arrow"
         return "/".join(quote(part, safe="") for part in parts)
 

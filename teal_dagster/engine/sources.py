@@ -16,6 +16,7 @@ from teal_dagster.engine.claims import Claim, Delivery, grant
 from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.identity import home_connection
 from teal_dagster.engine.ledger import Ledger
+from teal_dagster.engine.output_files import OutputFiles
 from teal_dagster.engine.record import EVERYTHING, Receipt, Record
 from teal_dagster.engine.results import PythonResult
 from teal_dagster.engine.run import Notify, Run, relation_of
@@ -142,15 +143,10 @@ class Source:
         """Read a pipeline's output from its files, in that session or else in memory."""
         from teal_dagster.backends.duckdb.python import in_memory
 
-        assert self.producer.output
-        file, root = self.producer.output.file, self.run.project.root
-        if not (root / file.path).exists():
-            raise TealError(f"E-IO-001: {file.path} does not exist. Run {self.producer.name} first.")
-        with self.run.kept.open(self.run.kept_path(self.producer)) as kept:
-            types = kept.value() if kept and not kept.is_frame else None
         view = Relation(None, "_teal_written")
         with nullcontext(duckdb) if duckdb else in_memory() as session:
-            session.execute(f"CREATE OR REPLACE TEMPORARY VIEW {session.sql(view)} AS FROM {file.reader(root, types)}")
+            query = OutputFiles(self.run, self.producer).query(session)
+            session.execute(f"CREATE OR REPLACE TEMPORARY VIEW {session.sql(view)} AS {query}")
             yield Rows(session, view, session.columns(view))
 
     def _stored(self, session: Session, how: Handover) -> Rows:

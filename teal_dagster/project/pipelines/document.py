@@ -61,8 +61,8 @@ def read_pipeline(text: str, file: str, variables: Mapping[str, str]) -> Pipelin
     block = parse_with_variables(text, file, variables, findings)
     findings.raise_errors()
     top = Fields(block, block.place)
-    if block.get("version") != "3.0":
-        findings.error(top.at("version"), 'E-VERSION-001: The document must say `version: "3.0"`.')
+    if block.get("version", "3.0") != "3.0":
+        findings.error(top.at("version"), 'E-VERSION-001: Write `version: "3.0"`, or no version.')
     for key in block.keys() - {"version", "input", "transformation", "output"}:
         if not key.startswith("x-"):
             hint = did_you_mean(key, ("input", "transformation", "output"))

@@ -70,6 +70,7 @@ class DataFile:
             escape = [] if "escape" in self.options else [f"escape = {text(self.options['quote'])}"]
             arguments += ["auto_detect = false", "allow_quoted_nulls = false", *escape] if types else [guessing]
         if types and self.format != "parquet":
+            arguments.append("hive_partitioning = false")
             arguments.append(
                 f"columns = {{{', '.join(f'{text(name)}: {text(kind)}' for name, kind in types.items())}}}"
             )
@@ -77,7 +78,8 @@ class DataFile:
             arguments.append("sample_size = -1")
         return f"read_{self.format}({', '.join(arguments)})"
 
-    def writer(self, *, header: bool) -> str:
+    def writer(self, *, header: bool, compression: str | None) -> str:
         """Return the options of COPY."""
         options = [f"FORMAT {self.format}", *(f"{key} {text(value)}" for key, value in self.options.items())]
+        options += [f"COMPRESSION {compression}"] if compression else []
         return ", ".join([*options, f"HEADER {header}"] if self.format == "csv" else options)
