@@ -64,6 +64,16 @@ CASES = {
         (2, 4),
         (N, N),
     ],
+    "addColumns: {from: d, columns: [{name: h, expression: id * 0.7}, {name: z, expression: cast(h as int)}]}; "
+    "castColumns: {from: t0, columns: [{name: h, targetType: long}]}": [(1, 0, 0), (N, N, N), (4, 2, 2)],
+    "select: {from: nest, columns: [posexplode(l)]}; select: {from: t0, columns: [col, pos]}": [(7, 0), (8, 1)],
+    "window: {from: c, partitionBy: [id], functions: [{expression: collect_list(id), alias: z}]}; "
+    "select: {from: t0, columns: [size(z)]}; orderBy: {from: t1, columns: [size(z)]}": [(0,), (2,), (2,)],
+    "pivot: {from: a, groupBy: [n], pivotColumn: k, values: [x], agg: ['percentile(id, 0.5)']}": {
+        (10, 1),
+        (N, 2),
+        (30, N),
+    },
     "dropColumns: {from: b, columns: [w]}": [(1,), (3,), (N,)],
     "renameColumns: {from: d, mappings: {id: z}}; where: {from: t0, filter: z is null}": [(N,)],
     "castColumns: {from: b, columns: [{name: w, targetType: Long}, {name: id, targetType: string}]}": [

@@ -46,10 +46,11 @@ class _SessionCatalog:
             raise _explained(error, node, self.root) from None
         return {name: kind for name, kind, *_ in description}
 
-    def require_boolean(self, node: Node, query: str) -> None:
+    def first_type(self, query: str) -> str | None:
+        # A query that does not bind is reported when its transformation is declared.
         with suppress(DatabaseError):
-            if (kind := self.session.describe(query)[0].type.name) not in ("BOOLEAN", '"NULL"'):
-                raise coded(node.fields.place, "E-EXPR-001", f"A condition must be true or false, and this is {kind}.")
+            return str(self.session.rows(f"DESCRIBE {query}")[0][1])
+        return None
 
     def fetch(self, query: str) -> list[tuple[Any, ...]]:
         if not self.has_rows:

@@ -6,7 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from teal_dagster.project.pipelines.expressions import type_sql
+from teal_dagster.project.pipelines.expressions import casts, syntax
+from teal_dagster.project.pipelines.expressions.dialect import read_type
+from teal_dagster.project.pipelines.expressions.json_values import json_pointer
+from teal_dagster.project.pipelines.expressions.values import Value, duckdb_type
 from teal_dagster.project.pipelines.fields import Fields, Primitive, primitive
 from teal_dagster.project.pipelines.step import Step, listed, literal, quote
 
@@ -55,15 +58,19 @@ def rename(step: Step) -> str:
     )
 
 
-def _try_cast(value: str, fields: Fields, key: str) -> str:
-    return f"TRY_CAST({value} AS {type_sql(fields.text(key), fields.at(key))})"
+def _try_cast(step: Step, sql: str, fields: Fields, key: str) -> str:
+    kind = step.type_of(sql)
+    with syntax.errors_at(fields.at(key)):
+        return casts.cast(Value.typed(sql, duckdb_type(kind) if kind else None), read_type(fields.text(key)), safe=True)
 
 
 def cast(step: Step) -> str:
-    casts = {
+    targets = {
         step.column_name(one.value("name"), one.place): one for one in step.fields.entries("columns", "name targetType")
     }
-    replaced = listed(f"{_try_cast(quote(name), one, 'targetType')} AS {quote(name)}" for name, one in casts.items())
+    replaced = listed(
+        f"{_try_cast(step, quote(name), one, 'targetType')} AS {quote(name)}" for name, one in targets.items()
+    )
     return f"SELECT * REPLACE ({replaced}) FROM {step.source}"
 
 
@@ -81,10 +88,13 @@ def window(step: Step) -> str:
                 "A bound is 'current row', or 'unbounded' or a number and then 'preceding' or 'following'.",
             )
         over += f" {frame.choice('type', ('rows', 'range'), 'range')} BETWEEN {bounds[0]} AND {bounds[1]}"
-    functions = step.fields.entries("functions", "expression alias")
-    return step.with_columns(
-        {one.text("alias"): f"{step.expression('expression', one)[1:-1]} OVER ({over})" for one in functions}
-    )
+    values = {}
+    for one in step.fields.entries("functions", "expression alias"):
+        place = one.at("expression")
+        values[one.text("alias")] = step.translate(
+            syntax.parse(one.value("expression"), place), place, f" OVER ({over})"
+        )
+    return step.with_columns(values)
 
 
 def conditional(step: Step) -> str:
@@ -123,14 +133,14 @@ def enforce(step: Step) -> str:
         if strict and not found:
             raise one.error("name", "E-SCHEMA-004", f"The column '{name}' is missing.")
         value = quote(found) if found else step.expression("default", one) if "default" in one else "NULL"
-        values[found or name] = _typed(value, one)
+        values[found or name] = _typed(step, value, one)
     if strict and (extra := [name for name in stored if name not in values]):
         raise step.fields.error("columns", "E-SCHEMA-003", f"These columns are not expected: {listed(extra)}.")
     return step.with_columns(values)
 
 
-def _typed(value: str, column: Fields) -> str:
-    typed = _try_cast(value, column, "dataType")
+def _typed(step: Step, value: str, column: Fields) -> str:
+    typed = _try_cast(step, value, column, "dataType")
     complaint = literal(
         f"{column.place}: E-X-NULL: The column '{column.text('name')}' is not nullable, and has a NULL."
     )
@@ -143,9 +153,8 @@ def parse(step: Step) -> str:
         raise fields.error("format", "E-X-OP", "'parse' is supported for json only.")
     column = quote(step.column_name(fields.value("column"), fields.at("column")))
     parts = {one.text("name"): one for one in fields.entries("schema", "name dataType nullable")}
-    pointers = {name: literal("/" + name.replace("~", "~0").replace("/", "~1")) for name in parts}
     terms = [
-        f"{_typed(f'(TRY_CAST({column} AS JSON) ->> {pointers[name]})', one)} AS {quote(name)}"
+        f"{_typed(step, f'(TRY_CAST({column} AS JSON) ->> {json_pointer(name)})', one)} AS {quote(name)}"
         for name, one in parts.items()
     ]
     return f"SELECT * EXCLUDE ({column}), {listed(terms)} FROM {step.source}"

@@ -18,7 +18,8 @@ class Catalog(Protocol):
     def declare(self, node: Node, table: str, query: str) -> Columns | None:
         """Return a node's columns, or None if they are not known. Later queries call it `table`."""
 
-    def require_boolean(self, node: Node, query: str) -> None: ...
+    def first_type(self, query: str) -> str | None:
+        """Return the type of a query's first column, or None if it is not known."""
 
     def fetch(self, query: str) -> list[tuple[Any, ...]]: ...
 
@@ -27,8 +28,8 @@ class NoCatalog:
     def declare(self, node: Node, table: str, query: str) -> Columns | None:
         return None
 
-    def require_boolean(self, node: Node, query: str) -> None:
-        """Nothing is known of types."""
+    def first_type(self, query: str) -> str | None:
+        return None
 
     def fetch(self, query: str) -> list[tuple[Any, ...]]:
         raise NeedsData
@@ -77,6 +78,6 @@ class Compiler:
             self.shapes,
             list(node.upstreams),
             fetch=lambda query: self.catalog.fetch(self._after_ctes(query)),
-            require_boolean=lambda query: self.catalog.require_boolean(node, query),
+            first_type=self.catalog.first_type,
         )
         return node.operation.compile(step)

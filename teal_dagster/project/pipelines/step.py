@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sqlglot import exp
 
 from teal_dagster.errors import Place, did_you_mean
-from teal_dagster.project.pipelines import expressions
-from teal_dagster.project.pipelines.fields import Fields, Primitive, coded
+from teal_dagster.project.pipelines.expressions.syntax import errors_at, parse
+from teal_dagster.project.pipelines.expressions.translator import Translator
+from teal_dagster.project.pipelines.expressions.values import literal as literal
+from teal_dagster.project.pipelines.expressions.values import quote as quote
+from teal_dagster.project.pipelines.fields import Fields, coded
 
 #: Each column's name with its DuckDB type.
 Columns = Mapping[str, Any]
@@ -18,14 +22,6 @@ Columns = Mapping[str, Any]
 
 class NeedsData(Exception):
     """The query depends on columns or values that are not known yet."""
-
-
-def quote(name: str) -> str:
-    return exp.to_identifier(name, quoted=True).sql("duckdb")
-
-
-def literal(value: Primitive) -> str:
-    return exp.convert(value).sql("duckdb")
 
 
 def listed(terms: Iterable[str]) -> str:
@@ -43,7 +39,8 @@ class Step:
     scope: list[str]
     #: Runs a query on those assets.
     fetch: Callable[[str], list[tuple[Any, ...]]]
-    require_boolean: Callable[[str], None]
+    #: Gives the type of a query's first column, if it is known.
+    first_type: Callable[[str], str | None]
 
     def table(self, asset: str) -> str:
         return f"{self.tables[asset]} AS {quote(asset)}"
@@ -89,7 +86,7 @@ class Step:
 
     def sql(self, source: Any, place: Place, *, named: bool = False) -> str:
         """Translate an expression. With `named` it may have an alias, and gets its own text as one otherwise."""
-        tree = expressions.parse(source, place)
+        tree = parse(source, place)
         alias = tree.alias if isinstance(tree, exp.Alias) else None
         if alias and not named:
             raise coded(place, "E-EXPR-001", f"'{source}' cannot have a name here.")
@@ -99,16 +96,27 @@ class Step:
             return f"({sql})"
         return f"{sql} AS {quote(alias or source.strip())}" if alias or not is_column else sql
 
-    def translate(self, tree: exp.Expr, place: Place) -> str:
+    def translate(self, tree: exp.Expr, place: Place, clauses: str = "") -> str:
+        """`clauses` are the FILTER and OVER that follow an aggregate."""
         root = exp.paren(tree)
         for column in list(root.find_all(exp.Column)):
             self._resolve(column, place)
-        return expressions.to_sql(root.this, place, self._is_map)
+        columns = [one.sql("duckdb") for one in root.find_all(exp.Column) if not one.is_star]
+        with errors_at(place):
+            return Translator(partial(self.type_of, columns=columns)).sql(root.this, clauses)
+
+    def type_of(self, sql: str, variables: Mapping[str, str] = {}, columns: Iterable[str] = ()) -> str | None:
+        """Grouping by the `columns` that it names lets `sql` mix them with aggregates."""
+        tables = [self.table(asset) for asset in self.scope]
+        tables += [f"(SELECT CAST(NULL AS {kind}) AS {name})" for name, kind in variables.items()]
+        keys = listed(dict.fromkeys([*columns, *variables]))
+        return self.first_type(f"SELECT {sql} FROM {listed(tables)}{f' GROUP BY {keys}' if keys else ''}")
 
     def condition(self, key: str, fields: Fields | None = None) -> str:
         """DuckDB would take a number or text for a condition."""
         sql = self.expression(key, fields)
-        self.require_boolean(f"SELECT {sql} FROM {self.source}")
+        if (kind := self.type_of(sql)) not in (None, "BOOLEAN", '"NULL"'):
+            raise coded(self.fields.place, "E-EXPR-001", f"A condition must be true or false, and this is {kind}.")
         return sql
 
     def expression(self, key: str, fields: Fields | None = None) -> str:
@@ -139,11 +147,6 @@ class Step:
         raise self._missing(
             rest[0] if qualified_by_asset else first, place, first if first in self.scope else self.scope[0]
         )
-
-    def _is_map(self, value: exp.Expr) -> bool:
-        if isinstance(value, exp.Column) and (columns := self.shapes.get(value.table)):
-            return str(columns.get(value.name)).startswith("MAP(")
-        return isinstance(value, exp.Map | exp.VarMap)
 
     def ordering(self, key: str, *, optional: bool = False) -> str:
         terms = []

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from sqlglot import exp
+from functools import partial
 
-from teal_dagster.project.pipelines import expressions
 from teal_dagster.project.pipelines.columns import is_numeric
+from teal_dagster.project.pipelines.expressions.syntax import is_aggregate, parse
 from teal_dagster.project.pipelines.fields import coded
 from teal_dagster.project.pipelines.step import Step, listed, literal, quote
 from teal_dagster.project.yaml_text import Items
@@ -66,14 +66,16 @@ def _values(step: Step, key: str) -> dict[str, str]:
 def pivot(step: Step) -> str:
     keys, aggregates = step.column_list("groupBy"), {}
     for source, place in step.fields.items("agg"):
-        tree = expressions.parse(source, place)
-        if not isinstance(tree.unalias(), exp.AggFunc):
+        tree = parse(source, place)
+        if not is_aggregate(tree.unalias()):
             raise coded(place, "E-AGG-001", f"'{source}' must be one aggregate function.")
-        aggregates[tree.alias or source] = step.translate(tree.unalias(), place)
+        aggregates[tree.alias or source] = partial(step.translate, tree.unalias(), place)
+        # Its mistakes must show even while the values are not known.
+        step.translate(tree.unalias(), place)
     terms = [
-        f"{sql} FILTER ({condition}) AS {quote(value if len(aggregates) == 1 else f'{value}_{name}')}"
+        f"{filtered(f' FILTER ({condition})')} AS {quote(value if len(aggregates) == 1 else f'{value}_{name}')}"
         for value, condition in _values(step, "pivotColumn").items()
-        for name, sql in aggregates.items()
+        for name, filtered in aggregates.items()
     ]
     return f"SELECT {listed([keys, *terms])} FROM {step.source} GROUP BY {keys}"
 
