@@ -51,7 +51,7 @@ def _pipeline_sql(project: Project, model: Model) -> str:
     assert model.pipeline and model.output
     why = binder.report.unchecked[model.name]
     try:
-        query = Compiler(model.pipeline, project.root, str, NoCatalog()).query(model.output.source)
+        query = Compiler(model.pipeline, str, NoCatalog()).query(model.output.source)
     except NeedsData:
         raise UsageError(f"The SQL of {model.name} depends on its inputs' columns, and {why}.") from None
     notify(f"The inputs' columns are not known ({why}), so this SQL assumes that none clash or are replaced.")

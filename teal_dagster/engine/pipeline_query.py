@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any, cast
 
 from teal_dagster.backends.duckdb.session import DuckDBSession
 from teal_dagster.backends.session import Session
+from teal_dagster.datafiles.options import DataFileError
+from teal_dagster.datafiles.reader import read_files
 from teal_dagster.errors import DatabaseError, ProjectError
 from teal_dagster.project.model import Model, Project
 from teal_dagster.project.pipelines.compiler import Compiler
@@ -31,8 +31,8 @@ _CODES = {
 
 
 class _SessionCatalog:
-    def __init__(self, session: DuckDBSession, root: Path, has_rows: bool) -> None:
-        self.session, self.root, self.has_rows = session, root, has_rows
+    def __init__(self, session: DuckDBSession, has_rows: bool) -> None:
+        self.session, self.has_rows = session, has_rows
 
     def declare(self, node: Node, table: str, query: str) -> Columns:
         try:
@@ -43,8 +43,14 @@ class _SessionCatalog:
                 )
                 description = self.session.cursor.execute(f"SELECT * FROM temp.{table}").description
         except DatabaseError as error:
-            raise _explained(error, node, self.root) from None
+            raise _explained(error, node) from None
         return {name: kind for name, kind, *_ in description}
+
+    def read(self, file: DataFile) -> str:
+        try:
+            return read_files(self.session, file.path, file.format, file.reading)
+        except DataFileError as error:
+            raise coded(file.place, "E-IO-001", str(error)) from None
 
     def first_type(self, query: str) -> str | None:
         # A query that does not bind is reported when its transformation is declared.
@@ -68,8 +74,8 @@ def bound_query(
         return references.get(name) or session.backend.spell(project.models[name].stage, project.models[name].table)
 
     session.execute("SET TimeZone = 'UTC'")
-    catalog = _SessionCatalog(cast(DuckDBSession, session), project.root, has_rows)
-    return Compiler(model.pipeline, project.root, ref, catalog).query(model.output.source)
+    catalog = _SessionCatalog(cast(DuckDBSession, session), has_rows)
+    return Compiler(model.pipeline, ref, catalog).query(model.output.source)
 
 
 @contextmanager
@@ -81,32 +87,13 @@ def coding_errors(project: Project, model: Model) -> Iterator[None]:
     except DatabaseError as error:
         nodes = model.pipeline.needed_for(model.output.source)
         named = (node for node in nodes if node.file and node.file.path.split("*")[0] in str(error))
-        raise _explained(error, next(named, model.pipeline.nodes[model.output.source]), project.root) from None
+        raise _explained(error, next(named, model.pipeline.nodes[model.output.source])) from None
 
 
-def _explained(error: DatabaseError, node: Node, root: Path) -> ProjectError:
+def _explained(error: DatabaseError, node: Node) -> ProjectError:
     # After this come DuckDB's own options, which a pipeline does not have.
     message = re.split(r"\n\s*(?:Possible|Candidate functions|The search space|file =)", str(error))[0].strip()
     code = next((code for pattern, code in _CODES.items() if re.search(pattern, message)), "E-EXPR-001")
     if node.file:
-        sniffing = node.file.format == "csv" and "sniffing" in message
-        return coded(node.file.place, "E-IO-001", (sniffing and _odd_row(node.file, root)) or message)
+        return coded(node.file.place, "E-IO-001", message)
     return coded(node.fields.place, "E-X-RUN" if "E-X-" in message else code, message)
-
-
-def _odd_row(file: DataFile, root: Path) -> str:
-    """When DuckDB cannot make out a file's shape, it does not say where it goes wrong."""
-    with (
-        suppress(OSError, TypeError),
-        (root / file.path).open(newline="", encoding="utf-8-sig", errors="replace") as lines,
-    ):
-        rows = csv.reader(lines, delimiter=file.options["delim"], quotechar=file.options["quote"], strict=True)
-        width, line = 0, 1
-        try:
-            for row in rows:
-                if row and len(row) != (width := width or len(row)):
-                    return f"{file.path}, line {line}: the row has {len(row)} fields, and the first has {width}."
-                line = rows.line_num + 1
-        except csv.Error as error:
-            return f"{file.path}, line {line}: a quote in this row is not closed properly ({error})."
-    return ""

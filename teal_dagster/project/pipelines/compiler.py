@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, Protocol
 
+from teal_dagster.datafiles.sql import literal
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.pipelines.document import Node, Pipeline
+from teal_dagster.project.pipelines.files import DataFile
 from teal_dagster.project.pipelines.step import Columns, NeedsData, Step, quote
 
 
@@ -17,6 +18,9 @@ class Catalog(Protocol):
 
     def declare(self, node: Node, table: str, query: str) -> Columns | None:
         """Return a node's columns, or None if they are not known. Later queries call it `table`."""
+
+    def read(self, file: DataFile) -> str:
+        """Return the query for an input's rows."""
 
     def first_type(self, query: str) -> str | None:
         """Return the type of a query's first column, or None if it is not known."""
@@ -28,6 +32,9 @@ class NoCatalog:
     def declare(self, node: Node, table: str, query: str) -> Columns | None:
         return None
 
+    def read(self, file: DataFile) -> str:
+        return f"SELECT * FROM read_{file.format}({literal(file.path)})"
+
     def first_type(self, query: str) -> str | None:
         return None
 
@@ -36,8 +43,8 @@ class NoCatalog:
 
 
 class Compiler:
-    def __init__(self, pipeline: Pipeline, root: Path, ref: Callable[[str], str], catalog: Catalog) -> None:
-        self.pipeline, self.root, self.ref, self.catalog = pipeline, root, ref, catalog
+    def __init__(self, pipeline: Pipeline, ref: Callable[[str], str], catalog: Catalog) -> None:
+        self.pipeline, self.ref, self.catalog = pipeline, ref, catalog
         # Teckel's names differ by case, and DuckDB's do not.
         times = Counter(name.lower() for name in pipeline.nodes)
         self.tables = {
@@ -69,7 +76,7 @@ class Compiler:
 
     def _body(self, node: Node) -> str:
         if node.operation is None:
-            return f"SELECT * FROM {node.file.reader(self.root) if node.file else self.ref(node.model)}"
+            return self.catalog.read(node.file) if node.file else f"SELECT * FROM {self.ref(node.model)}"
         before = {one.name: self.tables[one.name] for one in self.pipeline.needed_for(node.name) if one is not node}
         step = Step(
             node.name,

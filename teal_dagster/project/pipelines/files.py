@@ -8,24 +8,19 @@ from pathlib import Path
 
 from sqlglot import exp
 
+from teal_dagster.datafiles.options import ReadOptions
 from teal_dagster.errors import Place
 from teal_dagster.project.pipelines.fields import Fields
+from teal_dagster.project.pipelines.read_options import read_options
 
 FORMATS = ("csv", "json", "parquet")
 _CSV = {"sep": "delim", "delimiter": "delim", "quote": "quote", "escape": "escape", "nullValue": "nullstr"}
+_TEXT = ["encoding", "multiLine", "dateFormat", "timestampFormat"]
 _OPTIONS = {
-    ("csv", False): ["header", "inferSchema", "encoding", "multiLine", *_CSV],
+    ("csv", False): ["header", "inferSchema", "skipLines", *_TEXT, *_CSV],
     ("csv", True): ["header", *_CSV],
-    ("json", False): ["multiLine"],
+    ("json", False): _TEXT,
     ("parquet", True): ["compression"],
-}
-_ENCODINGS = {
-    "utf-8": "utf-8",
-    "utf8": "utf-8",
-    "utf-16": "utf-16",
-    "iso-8859-1": "latin-1",
-    "latin-1": "latin-1",
-    "latin1": "latin-1",
 }
 
 
@@ -42,6 +37,7 @@ class DataFile:
     infer_types: bool
     #: Under DuckDB's names.
     options: Mapping[str, str]
+    reading: ReadOptions
 
     @classmethod
     def of(cls, fields: Fields, *, writing: bool) -> DataFile:
@@ -51,12 +47,10 @@ class DataFile:
         given = fields.mapping("options", _OPTIONS.get((kind, writing), ()))
         options = {"delim": ",", "quote": '"'} if kind == "csv" else {}
         options |= {ours: given.text(key) for key, ours in _CSV.items() if key in given}
-        options |= {"encoding": _ENCODINGS[given.choice("encoding", _ENCODINGS)]} if "encoding" in given else {}
         if "compression" in given:
             options["compression"] = given.choice("compression", ("snappy", "zstd", "gzip", "lz4", "uncompressed"))
-        return cls(
-            kind, path, fields.at("path"), given.flag("header", False), given.flag("inferSchema", False), options
-        )
+        reading = read_options(given)
+        return cls(kind, path, fields.at("path"), reading.header, reading.infer_types, options, reading)
 
     def reader(self, root: Path, types: Mapping[str, str] | None = None) -> str:
         """Return the table function. A folder stands for its files of this format."""

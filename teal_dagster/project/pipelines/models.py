@@ -18,7 +18,7 @@ from teal_dagster.project.yaml_text import Block
 
 def load_pipeline(root: Path, file: str, variables: Mapping[str, str]) -> Pipeline:
     pipeline = read_pipeline(read_text(root, file), file, variables)
-    Compiler(pipeline, root, str, NoCatalog()).validate(pipeline.nodes.values())
+    Compiler(pipeline, str, NoCatalog()).validate(pipeline.nodes.values())
     return pipeline
 
 
