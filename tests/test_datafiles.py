@@ -32,7 +32,8 @@ def read(session):
                 file.write_bytes(content.encode() if isinstance(content, str) else content)
         query = read_files(session, path, kind, ReadOptions(**{"header": True, "infer_types": True, **options}))
         query = f"select {select} from ({query})"
-        return [dict(zip(session.column_names(query), row, strict=True)) for row in session.rows(query)]
+        names = session.column_names(query)
+        return [dict(zip(names, row, strict=True)) for row in session.rows(query)]
 
     return read
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,18 +18,31 @@ from teal_dagster.datafiles.sql import FILE_COLUMN, Database, column_types, file
 from teal_dagster.datafiles.text import TextFiles
 from teal_dagster.errors import DatabaseError
 
+#: Each file, with the values that its folders give it.
+_Listing = Mapping[str, Mapping[str, str | None]]
+
 
 def read_files(database: Database, path: str, file_format: str, options: ReadOptions) -> str:
     """Look at every row, and return a query to run in the same session. Raise a DataFileError for a bad file."""
+
+    def listing() -> _Listing:
+        return {file: folder_values(file) for file in list_files(database, path, file_format)}
+
+    return _read(database, path, listing, file_format, options)
+
+
+def _read(
+    database: Database, path: str, listing: Callable[[], _Listing], file_format: str, options: ReadOptions
+) -> str:
     with TemporaryDirectory(prefix="teal-dagster-") as scratch:
         texts = TextFiles(database, Path(scratch), options.encoding)
         try:
-            files = list_files(database, path, file_format)
+            files = list(listed := listing())
             if file_format == "parquet":
                 query = parquet_query(database, files)
             else:
                 query = (csv_query if file_format == "csv" else json_query)(database, texts, files, options)
-            folders = {texts.path(file): folder_values(file) for file in files}
+            folders = {texts.path(file): values for file, values in listed.items()}
             query = _with_folder_columns(database, query, folders, options.infer_types or file_format != "csv")
             if not texts.copies:
                 return query
@@ -49,24 +63,21 @@ def read_files(database: Database, path: str, file_format: str, options: ReadOpt
 
 
 def read_written(
-    database: Database, path: str, file_format: str, options: ReadOptions, types: Mapping[str, str] | None
+    database: Database, files: list[str], file_format: str, options: ReadOptions, types: Mapping[str, str] | None
 ) -> str:
     """Return a query for files that DuckDB wrote, from columns of these types if they are known."""
-    if not types and file_format != "parquet":
-        return read_files(database, path, file_format, options)
-    files = list_files(database, path, file_format)
     if file_format == "parquet":
         return f"SELECT * EXCLUDE ({FILE_COLUMN}) FROM ({parquet_query(database, files)})"
-    assert types
+    if not types:
+        options = replace(options, infer_types=True, separator=options.separator or ",", skip_lines=0)
+        return _read(database, files[0], lambda: {file: {} for file in files}, file_format, options)
     if file_format == "csv":
         return f"SELECT * FROM {scan_csv(files, types, options, f'nullstr = {literal(options.null_value or str())}')}"
     columns = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in types.items())
     return f"SELECT * FROM read_json({file_list(files)}, columns = {{{columns}}}, hive_partitioning = false)"
 
 
-def _with_folder_columns(
-    database: Database, query: str, folders: Mapping[str, Mapping[str, str | None]], typed: bool
-) -> str:
+def _with_folder_columns(database: Database, query: str, folders: _Listing, typed: bool) -> str:
     select_list = [f"* EXCLUDE ({FILE_COLUMN})"]
     keys = sorted({key for values in folders.values() for key in values})
     own = {name.lower() for name in column_types(database, query)} if keys else set()

@@ -7,10 +7,10 @@ import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from teal_dagster.backends.session import Session
+from teal_dagster.datafiles.reader import read_written
 from teal_dagster.engine.run import Run
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
@@ -49,14 +49,8 @@ class OutputFiles:
         """Return the query for its rows, with the types that they were written with."""
         if not (parts := self.parts()):
             raise TealError(f"E-IO-001: {self.file.path} does not exist. Run {self.model.name} first.")
-        if self.file.format == "parquet":
-            return read_parquet(session, parts)
-        types = self._types()
-        # DuckDB takes every path for a pattern.
-        files = (replace(self.file, path=glob.escape(str(part)), infer_types=True) for part in parts)
-        return " UNION ALL BY NAME ".join(
-            f"SELECT * FROM {file.reader(self.run.project.root, types)}" for file in files
-        )
+        types = None if self.file.format == "parquet" else self._types()
+        return read_written(session, list(map(str, parts)), self.file.format, self.file.reading, types)
 
     def _types(self) -> Types | None:
         if recorded := self._recorded():

@@ -1,10 +1,9 @@
-"""The files that a pipeline reads and writes, as DuckDB's SQL for them."""
+"""The files that a pipeline reads and writes, and their options."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from sqlglot import exp
 
@@ -34,7 +33,6 @@ class DataFile:
     path: str
     place: Place
     header: bool
-    infer_types: bool
     #: Under DuckDB's names.
     options: Mapping[str, str]
     reading: ReadOptions
@@ -50,27 +48,7 @@ class DataFile:
         if "compression" in given:
             options["compression"] = given.choice("compression", ("snappy", "zstd", "gzip", "lz4", "uncompressed"))
         reading = read_options(given)
-        return cls(kind, path, fields.at("path"), reading.header, reading.infer_types, options, reading)
-
-    def reader(self, root: Path, types: Mapping[str, str] | None = None) -> str:
-        """Return the table function. A folder stands for its files of this format."""
-        path = f"{self.path.rstrip('/')}/**/*.{self.format}" if (root / self.path).is_dir() else self.path
-        arguments = [text(path)]
-        if self.format == "csv":
-            # Everything that DuckDB would guess is fixed, but for the escape: files double their quotes or use \.
-            arguments += [f"{key} = {text(value)}" for key, value in self.options.items()]
-            arguments += [f"header = {self.header}", "skip = 0", "comment = ''", "strict_mode = true"]
-            guessing = "sample_size = -1, dateformat = '%Y-%m-%d'" if self.infer_types else "all_varchar = true"
-            escape = [] if "escape" in self.options else [f"escape = {text(self.options['quote'])}"]
-            arguments += ["auto_detect = false", "allow_quoted_nulls = false", *escape] if types else [guessing]
-        if types and self.format != "parquet":
-            arguments.append("hive_partitioning = false")
-            arguments.append(
-                f"columns = {{{', '.join(f'{text(name)}: {text(kind)}' for name, kind in types.items())}}}"
-            )
-        elif self.format == "json":
-            arguments.append("sample_size = -1")
-        return f"read_{self.format}({', '.join(arguments)})"
+        return cls(kind, path, fields.at("path"), reading.header, options, reading)
 
     def writer(self, *, header: bool, compression: str | None) -> str:
         """Return the options of COPY."""
