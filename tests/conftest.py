@@ -5,7 +5,7 @@ from cluster import Cluster, free_port, server_binaries
 from mysql_server import MySQLServer, mysql_binary
 from workspace import Workspace
 
-from teal_dagster.project import secrets
+from teal_dagster import secrets
 
 
 @pytest.hookimpl(wrapper=True)

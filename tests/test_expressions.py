@@ -17,8 +17,8 @@ import pytest
 from workspace import REPOSITORY
 
 from teal_dagster.errors import Place, ProjectError
-from teal_dagster.project.pipelines.expressions.functions import REFUSED
-from teal_dagster.project.pipelines.step import Step
+from teal_dagster.teckel.expressions.functions import REFUSED
+from teal_dagster.teckel.step import Step
 
 CASES = [
     line.split("\t")

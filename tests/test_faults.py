@@ -11,7 +11,7 @@ from cluster import Cluster
 from workspace import ENDLESS, Workspace, ref, wait_until
 
 from teal_dagster.errors import TealError
-from teal_dagster.project.loader import load_project
+from teal_dagster.loader.load import load_project
 from teal_dagster.project.selection import select
 
 LIMITED = """

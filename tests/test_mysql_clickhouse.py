@@ -20,11 +20,11 @@ from teal_dagster.backends.clickhouse.draft import ClickHouseDraft
 from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.mysql.draft import MySQLDraft
 from teal_dagster.backends.types import Column, Family, SqlType
-from teal_dagster.engine.build import build
-from teal_dagster.engine.outcomes import Order
+from teal_dagster.engine.materialize.database import build
+from teal_dagster.engine.results import Order
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task
-from teal_dagster.project.loader import load_project
+from teal_dagster.loader.load import load_project
 
 
 @pytest.fixture(params=["mysql", "clickhouse"])

@@ -12,7 +12,7 @@ from workspace import read_until, ref
 
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task
-from teal_dagster.project.loader import load_project
+from teal_dagster.loader.load import load_project
 
 # Dies just before the nth time that a file in `out` is renamed or removed.
 KILLED_RUN = """

@@ -192,7 +192,7 @@ def test_an_asset_can_finish_while_another_imports_pandas(duck):
     duck.python("s.importing", "import pandas")
     code = """
         import sys, time
-        import teal_dagster.engine.kept
+        import teal_dagster.engine.result_store
         while "pandas" not in sys.modules:
             time.sleep(0.001)
     """

@@ -10,7 +10,7 @@ from teal_dagster.backends.types import Family, SqlType
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import TealError
-from teal_dagster.project.loader import load_project
+from teal_dagster.loader.load import load_project
 
 ZONE = "America/New_York"
 # The two times at which New York's clocks showed 01:30.

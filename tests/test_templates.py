@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from teal_dagster.errors import Place, Problem, ProjectError, TealError
-from teal_dagster.project.templates import Template, Templates, Values
+from teal_dagster.templates import Template, Templates, Values
 
 VALUES = Values("duckdb", "dds.orders", str, lambda: False, lambda: "a, b", "nightly", "t-1", "i-1")
 FILES = {
@@ -274,7 +274,7 @@ def test_renderings_share_nothing() -> None:
 
 def test_parsing_does_not_import_sqlglot() -> None:
     script = (
-        "import sys, pathlib; from teal_dagster.project.templates import Templates;"
+        "import sys, pathlib; from teal_dagster.templates import Templates;"
         "Templates(pathlib.Path(), str).parse('m', '{{ this }}'); print('sqlglot' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"

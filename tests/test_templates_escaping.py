@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from teal_dagster.errors import ProjectError
-from teal_dagster.project.templates import Templates, Values
+from teal_dagster.templates import Templates, Values
 
 PRELUDE = (
     "{% macro quoted(x) %}'{{ x }}'{% endmacro %}{% macro bare(x) %}{{ x }}{% endmacro %}"

@@ -7,7 +7,7 @@ import duckdb
 import pytest
 from workspace import REPOSITORY
 
-from teal_dagster.project.pipelines.operations import OPERATIONS, REFUSED
+from teal_dagster.teckel.operations import OPERATIONS, REFUSED
 
 N = None
 TABLES = {

@@ -23,7 +23,7 @@ def check_command(project: Project, connections: bool, task_name: str, input_dat
 def check(
     project: Project, names: Collection[str], *, connect: bool = False, task_name: str = "", input_data: str = ""
 ) -> None:
-    from teal_dagster.engine.binding import Binder
+    from teal_dagster.operations.check import Binder
 
     print_warnings(project)
     for suggestion in project.suggestions:

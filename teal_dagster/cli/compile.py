@@ -22,7 +22,7 @@ def compile_command(project: Project, name: str, incremental: bool, task_name: s
     from teal_dagster.engine.run import remember_template_secrets
     from teal_dagster.engine.task import Task, default_task_name, parse_input
     from teal_dagster.project.model import Model
-    from teal_dagster.project.secrets import mask
+    from teal_dagster.secrets import mask
 
     print_warnings(project)
     remember_template_secrets(project)
@@ -38,10 +38,10 @@ def compile_command(project: Project, name: str, incremental: bool, task_name: s
 
 def _pipeline_sql(project: Project, model: Model) -> str:
     """Take the columns from stand-ins in memory, as `check` does, or else do without them."""
-    from teal_dagster.engine.binding import Binder
-    from teal_dagster.project.pipelines.compiler import Compiler, NoCatalog
-    from teal_dagster.project.pipelines.step import NeedsData
+    from teal_dagster.operations.check import Binder
     from teal_dagster.project.selection import select
+    from teal_dagster.teckel.compiler import Compiler, NoCatalog
+    from teal_dagster.teckel.step import NeedsData
 
     with open_run(project) as run:
         binder = Binder(run, notify, connect=False)

@@ -7,7 +7,7 @@ import click
 from teal_dagster.cli.options import print_warnings, select_option, with_project
 
 if TYPE_CHECKING:
-    from teal_dagster.engine.plan_parts import Format
+    from teal_dagster.operations.plan import Format
     from teal_dagster.project.model import Project
 
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @with_project
 def explain_command(project: Project, select: tuple[str, ...], format: Format) -> None:
     """Print what a run would do. Opens no database."""
-    from teal_dagster.engine.plan import explain
+    from teal_dagster.operations.explain import explain
 
     print_warnings(project)
     click.echo(explain(project, select=select, format=format))

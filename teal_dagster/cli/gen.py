@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from teal_dagster.authoring.generated import DEFINITIONS, DOCKERFILE, GRAPH, README
 from teal_dagster.cli.check import check
 from teal_dagster.cli.options import location_options, with_project
+from teal_dagster.operations.authoring.generated import DEFINITIONS, DOCKERFILE, GRAPH, README
 
 if TYPE_CHECKING:
     from teal_dagster.project.model import Project
@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 @with_project
 def gen_command(project: Project, model: str | None) -> None:
     """Check the project, then write its docs, and once only a definitions.py and a Dockerfile."""
-    from teal_dagster.authoring import texts
-    from teal_dagster.engine.plan import plan_of
+    from teal_dagster.operations.authoring import texts
+    from teal_dagster.operations.explain import plan_of
     from teal_dagster.project.selection import select
 
     if model:

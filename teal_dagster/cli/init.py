@@ -11,7 +11,7 @@ from teal_dagster.cli.options import location_options
 @location_options
 def init_command(project_path: Path, config_file: str) -> None:
     """Write a starter project. Never overwrites a file."""
-    from teal_dagster.authoring.scaffold import write_starter
+    from teal_dagster.operations.authoring.scaffold import write_starter
 
     for name in write_starter(project_path.resolve(), config_file):
         click.echo(f"wrote {name}")

@@ -12,12 +12,12 @@ from rich.table import Column
 from rich.text import Text
 
 from teal_dagster.cli.report import Report
-from teal_dagster.engine.outcomes import Outcome, Request
+from teal_dagster.engine.results import LaunchRequest, StepResult
 from teal_dagster.project.model import Check, Model
 
 
 class LiveReport(Report):
-    def __init__(self, request: Request, level: int) -> None:
+    def __init__(self, request: LaunchRequest, level: int) -> None:
         super().__init__(request, level)
         self.running: dict[Model | Check, None] = {}
         names = TextColumn("{task.description}", markup=False, table_column=Column(no_wrap=True, ratio=1))
@@ -35,7 +35,7 @@ class LiveReport(Report):
             self.running[node] = None
             self._show_running(0)
 
-    def finished(self, outcome: Outcome) -> None:
+    def finished(self, outcome: StepResult) -> None:
         with self.lock:
             self.running.pop(outcome.node, None)
             self._show_running(1)

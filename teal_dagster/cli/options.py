@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from teal_dagster.errors import ProjectError
-from teal_dagster.project.secrets import mask
+from teal_dagster.secrets import mask
 
 if TYPE_CHECKING:
     from teal_dagster.engine.run import Run
@@ -53,7 +53,7 @@ def with_project(command: Command) -> Command:
     @location_options
     @functools.wraps(command)
     def loading(project_path: Path, config_file: str, **options: Any) -> Any:
-        from teal_dagster.project.loader import load_project
+        from teal_dagster.loader.load import load_project
 
         return command(load_project(project_path, config_file=config_file), **options)
 

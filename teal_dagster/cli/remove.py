@@ -31,7 +31,7 @@ def truncate_command(project: Project, name: str, yes: bool) -> None:
 
 
 def _remove(project: Project, name: str, yes: bool, verb: str, done: str) -> None:
-    from teal_dagster.engine.removal import remove
+    from teal_dagster.operations.remove import remove
 
     model = project.model(name)
     if not yes:

@@ -16,7 +16,7 @@ from typing import Any
 import click
 
 from teal_dagster.cli.tables import table_lines
-from teal_dagster.engine.outcomes import Outcome, Request
+from teal_dagster.engine.results import LaunchRequest, StepResult
 from teal_dagster.project.model import Check, Model
 
 _LEVEL_OF = {"ok": logging.INFO, "skipped": logging.WARNING, "warned": logging.WARNING, "failed": logging.ERROR}
@@ -26,7 +26,7 @@ _MAX_NAME_WIDTH = 60
 
 
 @contextmanager
-def open_report(request: Request, level: int, *, as_json: bool) -> Iterator[Report]:
+def open_report(request: LaunchRequest, level: int, *, as_json: bool) -> Iterator[Report]:
     if as_json:
         yield JsonReport(request, level)
     elif sys.stdout.isatty() and level <= logging.INFO:
@@ -41,7 +41,7 @@ def open_report(request: Request, level: int, *, as_json: bool) -> Iterator[Repo
 class Report:
     """Plain lines."""
 
-    def __init__(self, request: Request, level: int) -> None:
+    def __init__(self, request: LaunchRequest, level: int) -> None:
         self.level = level
         self.began = time.monotonic()
         self.counts = {"model": Counter[str](), "test": Counter[str]()}
@@ -54,7 +54,7 @@ class Report:
     def started(self, node: Model | Check) -> None:
         """Only the live report shows what is running."""
 
-    def finished(self, outcome: Outcome) -> None:
+    def finished(self, outcome: StepResult) -> None:
         node = outcome.node
         kind = node.kind if isinstance(node, Model) else "test"
         fields: dict[str, Any] = (

@@ -48,7 +48,7 @@ def run_command(
 
     Exits with 0 on success, 1 if a model failed, 2 for a bad project or usage, and 3 if only tests failed.
     """
-    from teal_dagster.engine.refresh import WINDOW_REFUSAL, check_refresh
+    from teal_dagster.engine.materialize.refresh import WINDOW_REFUSAL, check_refresh
 
     if full_refresh and not select:
         raise UsageError("--full-refresh discards history, so it needs --select. For every model, write --select '*'.")
@@ -89,7 +89,7 @@ def _chosen(project: Project, selections: tuple[str, ...], exclusions: tuple[str
 
 
 def _changed(project: Project, models: list[Model], ephemeral: bool) -> list[Model]:
-    from teal_dagster.engine.changes import changed_and_after
+    from teal_dagster.operations.changes import changed_and_after
 
     with open_run(project) as run:
         return changed_and_after(run, models, notify, results_are_kept=not ephemeral)
@@ -110,10 +110,10 @@ def _launch(
     **options: Any,
 ) -> None:
     from teal_dagster.cli.report import open_report
-    from teal_dagster.engine.outcomes import Request
+    from teal_dagster.engine.results import LaunchRequest
     from teal_dagster.engine.task import parse_input
 
-    request = Request(models, checks, threads=threads or 0, **options)
+    request = LaunchRequest(models, checks, threads=threads or 0, **options)
     parse_input(request.input_data)
     # Dagster stops a run cleanly on SIGINT; a container or a scheduler sends SIGTERM.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))

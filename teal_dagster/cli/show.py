@@ -6,7 +6,7 @@ import click
 
 from teal_dagster.cli.options import notify, open_run, task_options, with_project
 from teal_dagster.cli.tables import table_lines
-from teal_dagster.project.secrets import mask, mask_name
+from teal_dagster.secrets import mask, mask_name
 
 if TYPE_CHECKING:
     from teal_dagster.project.model import Project
@@ -23,7 +23,7 @@ def show_command(
     project: Project, name: str, query: bool, limit: int, offset: int, task_name: str, input_data: str
 ) -> None:
     """Print a model's stored rows or a test's failing rows. Writes nothing."""
-    from teal_dagster.engine.viewing import Viewer
+    from teal_dagster.operations.show import Viewer
     from teal_dagster.project.model import Check
 
     node = project.find(name)

@@ -11,9 +11,9 @@ from teal_dagster.dagster_ext.io_managers import SOURCE
 from teal_dagster.dagster_ext.names import CORES_TAG, MODEL_TAG, PYTHON_TAG
 from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.dagster_ext.steps import check_events, model_events
-from teal_dagster.engine.outcomes import Order
+from teal_dagster.engine.results import BuildRequest
 from teal_dagster.engine.run import Run
-from teal_dagster.engine.sources import Source
+from teal_dagster.engine.transfer.upstreams import Upstream
 from teal_dagster.project.handover import handovers
 from teal_dagster.project.model import Check, Model
 
@@ -35,7 +35,7 @@ class AssetFactory:
             if _RESULT not in selected:
                 return check_events(self._run(context), checks, _sources(inputs), context, self.check_key)
             task = self._run(context).task
-            order = Order(
+            order = BuildRequest(
                 model, _sources(inputs), checks, task.resumes | ({task.uuid} if context.retry_number else set())
             )
             return model_events(order, context, self.check_key)
@@ -136,5 +136,5 @@ def _inputs(keys: Iterable[dg.AssetKey]) -> dict[str, dg.AssetKey]:
     return {f"upstream_{position}": key for position, key in enumerate(keys)}
 
 
-def _sources(inputs: Mapping[str, Source]) -> dict[str, Source]:
+def _sources(inputs: Mapping[str, Upstream]) -> dict[str, Upstream]:
     return {source.producer.name: source for source in inputs.values()}

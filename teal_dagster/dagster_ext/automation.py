@@ -9,10 +9,10 @@ import dagster as dg
 from teal_dagster.dagster_ext.failures import reporting
 from teal_dagster.dagster_ext.partitions import KEY_TAG
 from teal_dagster.dagster_ext.specs import Specs
-from teal_dagster.engine.failures import blaming
+from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.run import Run
+from teal_dagster.engine.sensors import SensorCursor, poll_files, poll_query
 from teal_dagster.engine.task import Task
-from teal_dagster.engine.watch import Memory, look_at_files, look_at_query
 from teal_dagster.project.model import Project
 from teal_dagster.project.partitions import window_names
 from teal_dagster.project.selection import select
@@ -48,7 +48,7 @@ def schedule(specs: Specs, entry: Schedule) -> dg.ScheduleDefinition:
 
 def sensor(specs: Specs, entry: Sensor) -> dg.SensorDefinition:
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
-        before = Memory.parse(context.cursor)
+        before = SensorCursor.parse(context.cursor)
         try:
             after = reporting(partial(_look, specs.project, entry, before))
         except _Busy as busy:
@@ -67,15 +67,15 @@ def sensor(specs: Specs, entry: Sensor) -> dg.SensorDefinition:
     )
 
 
-def _look(project: Project, entry: Sensor, memory: Memory) -> Memory:
+def _look(project: Project, entry: Sensor, memory: SensorCursor) -> SensorCursor:
     def do_not_wait(message: str) -> None:
         raise _Busy(message)
 
-    with blaming(str(entry.at("name"))):
+    with errors_in(str(entry.at("name"))):
         if entry.files:
-            return look_at_files(project.root, entry, memory)
+            return poll_files(project.root, entry, memory)
         with Run(project, Task("")) as run:
-            return look_at_query(run, entry, memory, do_not_wait)
+            return poll_query(run, entry, memory, do_not_wait)
 
 
 def _job(specs: Specs, entry: Trigger) -> Any:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from teal_dagster.dagster_ext.definitions import teal_definitions
 from teal_dagster.dagster_ext.translator import TealTranslator
-from teal_dagster.project.loader import DEFAULT_CONFIG, load_project
+from teal_dagster.loader.load import DEFAULT_CONFIG, load_project
 
 
 class TealProjectComponent(dg.Component, dg.Model, dg.Resolvable, TealTranslator):

@@ -18,10 +18,10 @@ from teal_dagster.dagster_ext.names import Names
 from teal_dagster.dagster_ext.resources import duckdb_resource, run_resource
 from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.dagster_ext.translator import TealTranslator
-from teal_dagster.engine.plan import plan_of
-from teal_dagster.engine.raw import Executor
+from teal_dagster.engine.materialize.python import Executor
 from teal_dagster.errors import UsageError, did_you_mean
-from teal_dagster.project.loader import load_project
+from teal_dagster.loader.load import load_project
+from teal_dagster.operations.explain import plan_of
 from teal_dagster.project.model import Check, Model, Project
 
 # Definitions are many small objects that all stay. At Python's default, fruitless searches for garbage among them

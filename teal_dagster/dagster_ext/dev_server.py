@@ -20,12 +20,12 @@ from typing import Self
 
 import yaml
 
-from teal_dagster.authoring.texts import definitions
 from teal_dagster.dagster_ext.instance import open_instance
 from teal_dagster.dagster_ext.names import job_name
 from teal_dagster.errors import TealError, UsageError
+from teal_dagster.loader.load import DEFAULT_CONFIG
+from teal_dagster.operations.authoring.texts import definitions
 from teal_dagster.project.files import PROFILE, home_folder, read_text
-from teal_dagster.project.loader import DEFAULT_CONFIG
 from teal_dagster.project.yaml_text import parse_yaml
 
 _RELOAD = "mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) { __typename } }"
@@ -114,7 +114,7 @@ class DevServer:
 
     def reload(self) -> None:
         body = json.dumps({"query": _RELOAD, "variables": {"name": self.location}}).encode()
-        request = urllib.request.Request(f"{self.url}/graphql", body, {"Content-Type": "application/json"})
+        request = urllib.request.LaunchRequest(f"{self.url}/graphql", body, {"Content-Type": "application/json"})
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         # The server may still be starting.
         while True:

@@ -37,8 +37,8 @@ from dagster._core.execution.retries import RetryMode, get_retries_config
 from dagster._core.execution.tags import get_tag_concurrency_limits_config
 
 from teal_dagster.dagster_ext.names import CORES_TAG, MODEL_TAG, PYTHON_TAG
-from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.run import Run
+from teal_dagster.engine.working_directory import working_in
 from teal_dagster.project.selection import across_gaps
 
 MIN_DEFAULT_THREADS = 4

@@ -8,7 +8,7 @@ from typing import TypeVar
 import dagster as dg
 
 from teal_dagster.errors import Cancelled, PythonAssetError, TealError
-from teal_dagster.project.secrets import mask
+from teal_dagster.secrets import mask
 
 T = TypeVar("T")
 

@@ -12,14 +12,14 @@ from teal_dagster.backends.base import Relation
 from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.failures import reporting
 from teal_dagster.dagster_ext.specs import Specs
-from teal_dagster.engine.build import build
-from teal_dagster.engine.outcomes import Blocked, Order
-from teal_dagster.engine.raw import Executor, run_python
-from teal_dagster.engine.reading import External
-from teal_dagster.engine.refresh import why_not_refreshed
+from teal_dagster.engine.materialize.database import build
+from teal_dagster.engine.materialize.python import Executor, run_python
+from teal_dagster.engine.materialize.refresh import why_not_refreshed
+from teal_dagster.engine.materialize.user_frames import store_frame
+from teal_dagster.engine.metadata.sources import ExternalSource
+from teal_dagster.engine.results import Blocked, BuildRequest
 from teal_dagster.engine.run import Run, backend_class
-from teal_dagster.engine.sources import Rows, Source
-from teal_dagster.engine.tables import store_frame
+from teal_dagster.engine.transfer.upstreams import Rows, Upstream
 from teal_dagster.errors import TealError
 from teal_dagster.project.handover import Handover
 
@@ -36,17 +36,19 @@ class ConnectionIOManager(dg.IOManager):
         try:
             context.add_output_metadata(reporting(partial(self._write, context, obj)))
         except dg.Failure:
-            if isinstance(obj, Order) and not all(verdict.passed for verdict in obj.verdicts.values()):
-                yield from obj.refusal_events(obj.verdicts)
+            if isinstance(obj, BuildRequest) and not all(
+                check_result.passed for check_result in obj.check_results.values()
+            ):
+                yield from obj.refusal_events(obj.check_results)
             raise
 
     def load_input(self, context: dg.InputContext) -> Any:
         if name := (context.definition_metadata or {}).get(SOURCE):
-            return Source(self.run, self.run.project.models[name], context.log.warning)
+            return Upstream(self.run, self.run.project.models[name], context.log.warning)
         return reporting(partial(self._read, context))
 
     def _write(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
-        if not isinstance(value, Order):
+        if not isinstance(value, BuildRequest):
             return self._write_users_frame(context, value)
         if value.model.name in self.run.task.full_refresh and (why := why_not_refreshed(value.model)):
             context.log.warning(f"The full refresh leaves the rows of {value.model.name} as they are: {why}.")
@@ -54,13 +56,13 @@ class ConnectionIOManager(dg.IOManager):
             if value.model.kind == "raw":
                 built = run_python(self.run, value, context.log, self.executors.get(value.model.name))
             elif value.model.output:
-                from teal_dagster.engine.outputs import write_output
+                from teal_dagster.engine.materialize.file import write_output
 
                 built = write_output(self.run, value, context.log.warning)
             else:
                 built = build(self.run, value, context.log.warning)
         except Blocked as blocked:
-            value.verdicts = blocked.verdicts
+            value.check_results = blocked.check_results
             raise
         if self.specs.calendar and built.window and self.run.task.catches_up:
             # Dagster records the run's own partition, which is the last.
@@ -72,7 +74,7 @@ class ConnectionIOManager(dg.IOManager):
         dg.AssetExecutionContext.get().add_asset_metadata(details, context.asset_key, partition_key=last)
         return metadata.of_build(built)
 
-    def _key(self, source: str | External) -> dg.AssetKey:
+    def _key(self, source: str | ExternalSource) -> dg.AssetKey:
         return self.specs.key(source) if isinstance(source, str) else self.specs.external_key(source)
 
     def _write_users_frame(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
@@ -86,7 +88,7 @@ class ConnectionIOManager(dg.IOManager):
         """Give a user's own asset a relation, or its partitions of one, as its annotation asks."""
         import pyarrow as pa
 
-        from teal_dagster.engine.kept import as_data_frame
+        from teal_dagster.engine.result_store import as_data_frame
 
         wanted = context.dagster_type.typing_type
         stream = wanted is pa.RecordBatchReader
@@ -96,7 +98,7 @@ class ConnectionIOManager(dg.IOManager):
             window = None
             if self.specs.calendar and model.profile.partition_by and context.has_asset_partitions:
                 window = self.specs.calendar.between(*context.asset_partitions_time_window)
-            value = Source(self.run, model, context.log.warning).to_python(how, window=window, stream=stream)
+            value = Upstream(self.run, model, context.log.warning).to_python(how, window=window, stream=stream)
         else:
             with self.run.session(self.connection, context.log.warning) as session:
                 value = Rows.of(session, self._relation(context)).to_arrow(stream=stream)

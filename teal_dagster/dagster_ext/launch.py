@@ -20,7 +20,7 @@ from teal_dagster.dagster_ext.instance import alive, open_instance
 from teal_dagster.dagster_ext.names import Names
 from teal_dagster.dagster_ext.progress import Progress
 from teal_dagster.dagster_ext.specs import Specs
-from teal_dagster.engine.outcomes import Listener, Request
+from teal_dagster.engine.results import LaunchRequest, Listener
 from teal_dagster.project.model import Project
 
 _REPOSITORY = "__repository__"
@@ -33,7 +33,7 @@ class _SelectedJob(InMemoryJob):
         return self
 
 
-def launch(project: Project, request: Request, listener: Listener) -> bool:
+def launch(project: Project, request: LaunchRequest, listener: Listener) -> bool:
     """Return whether the run succeeded."""
     specs = Specs(Names(project))
     partitioned = any(model.profile.partition_by for model in request.models)
@@ -53,7 +53,7 @@ def launch(project: Project, request: Request, listener: Listener) -> bool:
     return succeeded
 
 
-def _run_config(names: Names, request: Request, frames_path: str) -> dict[str, Any]:
+def _run_config(names: Names, request: LaunchRequest, frames_path: str) -> dict[str, Any]:
     task = {"task_name": request.task_name, "input_data": request.input_data, "full_refresh": [*request.full_refresh]}
     return {
         "resources": {names.run_resource: {"config": {**task, "frames_path": frames_path}}},
@@ -67,7 +67,7 @@ def _create_run(
     instance: dg.DagsterInstance,
     job: dg.JobDefinition,
     specs: Specs,
-    request: Request,
+    request: LaunchRequest,
     run_config: dict[str, Any],
     tags: dict[str, str],
 ) -> dg.DagsterRun:

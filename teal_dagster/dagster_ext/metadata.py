@@ -10,12 +10,12 @@ from typing import Any
 
 import dagster as dg
 
-from teal_dagster.engine.outcomes import Built, Verdict
-from teal_dagster.engine.reading import External
+from teal_dagster.engine.metadata.sources import ExternalSource
+from teal_dagster.engine.results import BuildResult, CheckResult
 from teal_dagster.engine.run import relation_of
 from teal_dagster.errors import Place
 from teal_dagster.project.model import Check, Model, Project
-from teal_dagster.project.secrets import mask, mask_name, mask_path
+from teal_dagster.secrets import mask, mask_name, mask_path
 
 ROW_COUNT = "dagster/row_count"
 TABLE_NAME = "dagster/table_name"
@@ -23,7 +23,7 @@ ROWS_WRITTEN = "teal/rows_written"
 SECONDS = "teal/seconds"
 FAILING_ROWS = "teal/failing_rows"
 SAMPLE = "teal/sample"
-_KeyOf = Callable[[str | External], dg.AssetKey]
+_KeyOf = Callable[[str | ExternalSource], dg.AssetKey]
 
 
 def of_model(project: Project, model: Model) -> dict[str, Any]:
@@ -50,12 +50,12 @@ def _link(project: Project, place: Place) -> dict[str, Any]:
         return {"dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[reference])}
 
 
-def of_build(built: Built) -> dict[str, Any]:
+def of_build(built: BuildResult) -> dict[str, Any]:
     figures = {ROW_COUNT: built.row_count, ROWS_WRITTEN: built.rows_written, SECONDS: round(built.seconds, 4)}
     return {key: value for key, value in figures.items() if value is not None}
 
 
-def details(built: Built, model: Model, key_of: _KeyOf, warn: Callable[[str], None]) -> dict[str, Any]:
+def details(built: BuildResult, model: Model, key_of: _KeyOf, warn: Callable[[str], None]) -> dict[str, Any]:
     """The model is committed by now, so what cannot be described is left out."""
     makers: dict[str, Callable[[], Any]] = {
         "teal/sql": lambda: built.sql and _code(built.sql),
@@ -71,14 +71,14 @@ def details(built: Built, model: Model, key_of: _KeyOf, warn: Callable[[str], No
     return {key: value for key, value in metadata.items() if value}
 
 
-def _column_schema(built: Built, model: Model) -> dg.TableSchema:
+def _column_schema(built: BuildResult, model: Model) -> dg.TableSchema:
     about = {column.name.strip('"').lower(): column.description or None for column in model.profile.columns}
     return dg.TableSchema(
         [dg.TableColumn(mask_name(name), kind, about.get(name.lower())) for name, kind in built.columns.items()]
     )
 
 
-def _column_lineage(built: Built, key_of: _KeyOf) -> dg.TableColumnLineage:
+def _column_lineage(built: BuildResult, key_of: _KeyOf) -> dg.TableColumnLineage:
     return dg.TableColumnLineage(
         {
             mask_name(column): list({dg.TableColumnDep(key_of(source), mask_name(name)) for source, name in origins})
@@ -93,16 +93,16 @@ def _code(sql: str, language: str = "sql") -> dg.MarkdownMetadataValue:
     return dg.MetadataValue.md(f"{fence}{language}\n{sql}\n{fence}")
 
 
-def of_verdict(verdict: Verdict) -> dict[str, Any]:
-    if verdict.passed:
+def of_check_result(check_result: CheckResult) -> dict[str, Any]:
+    if check_result.passed:
         return {FAILING_ROWS: 0}
     seen = Counter[str]()
     names = []
-    for name in verdict.columns:
+    for name in check_result.columns:
         seen[name] += 1
         names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     table = dg.TableMetadataValue(
-        records=[dg.TableRecord(dict(zip(names, row, strict=True))) for row in verdict.sample],
+        records=[dg.TableRecord(dict(zip(names, row, strict=True))) for row in check_result.sample],
         schema=dg.TableSchema([dg.TableColumn(name) for name in names]),
     )
-    return {FAILING_ROWS: verdict.failing_rows, SAMPLE: table}
+    return {FAILING_ROWS: check_result.failing_rows, SAMPLE: table}

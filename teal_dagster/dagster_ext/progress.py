@@ -11,16 +11,16 @@ from dagster import DagsterEventType as Type
 
 from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.specs import Specs
-from teal_dagster.engine.outcomes import Listener, Outcome, Request
-from teal_dagster.project.secrets import mask
+from teal_dagster.engine.results import LaunchRequest, Listener, StepResult
+from teal_dagster.secrets import mask
 
 
 class Progress:
-    def __init__(self, specs: Specs, request: Request, listener: Listener) -> None:
+    def __init__(self, specs: Specs, request: LaunchRequest, listener: Listener) -> None:
         self.listener = listener
         names = specs.names
-        self.checks = {specs.check_key(check): Outcome(check) for check in request.checks}
-        models = {names.model_step(model.name): Outcome(model) for model in request.models}
+        self.checks = {specs.check_key(check): StepResult(check) for check in request.checks}
+        models = {names.model_step(model.name): StepResult(model) for model in request.models}
         #: A step's outcome is its model's, or else its first test's.
         self.steps = {
             names.check_step(check): self.checks[specs.check_key(check)] for check in reversed(request.checks)
@@ -63,7 +63,7 @@ class Progress:
             outcome.message = "" if kind is Type.STEP_SUCCESS else _explain(data.error)
             self._finish(outcome, now - self.start_times.get(step, now))
 
-    def _on_evaluation(self, outcome: Outcome, evaluation: Any, seconds: float) -> None:
+    def _on_evaluation(self, outcome: StepResult, evaluation: Any, seconds: float) -> None:
         warned = evaluation.severity is dg.AssetCheckSeverity.WARN
         outcome.status = "ok" if evaluation.passed else "warned" if warned else "failed"
         outcome.rows = _value(evaluation.metadata, metadata.FAILING_ROWS)
@@ -72,7 +72,7 @@ class Progress:
             outcome.sample = [dict(record.data) for record in table.records]
         self._finish(outcome, seconds)
 
-    def _finish(self, outcome: Outcome, seconds: float) -> None:
+    def _finish(self, outcome: StepResult, seconds: float) -> None:
         outcome.seconds = seconds
         if self.unfinished.pop(id(outcome), None):
             self.listener.finished(outcome)

@@ -10,7 +10,7 @@ from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.names import Names, plain
 from teal_dagster.dagster_ext.partitions import Calendar
 from teal_dagster.dagster_ext.translator import AssetData, TealTranslator
-from teal_dagster.engine.reading import External, externals
+from teal_dagster.engine.metadata.sources import ExternalSource, external_sources
 from teal_dagster.engine.run import remember_template_secrets
 from teal_dagster.errors import UsageError
 from teal_dagster.project.model import Check, Model
@@ -41,7 +41,7 @@ class Specs:
     def check_key(self, check: Check) -> dg.AssetCheckKey:
         return dg.AssetCheckKey(self.key(check.model), self.names.check(check))
 
-    def external_key(self, source: External) -> dg.AssetKey:
+    def external_key(self, source: ExternalSource) -> dg.AssetKey:
         """A table has no prefix, so that the asset which loads it can have its key."""
         parts = list(source.parts)
         if source.kind == "file":
@@ -67,7 +67,7 @@ class Specs:
 
     def _default(self, model: Model) -> dg.AssetSpec:
         profile, key = model.profile, self.key(model.name)
-        deps = [*map(self.key, model.upstreams), *map(self.external_key, externals(self.project, model))]
+        deps = [*map(self.key, model.upstreams), *map(self.external_key, external_sources(self.project, model))]
         deps += map(dg.AssetKey.from_user_string, profile.asset_deps)
         return dg.AssetSpec(
             key,

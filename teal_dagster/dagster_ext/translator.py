@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from teal_dagster.engine.reading import External
+from teal_dagster.engine.metadata.sources import ExternalSource
 from teal_dagster.project.model import Model
 
 
@@ -16,7 +16,7 @@ class AssetData:
 
     spec: dg.AssetSpec
     model: Model | None = None
-    source: External | None = None
+    source: ExternalSource | None = None
 
 
 class TealTranslator:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from teal_dagster.engine.outcomes import Blocked
+from teal_dagster.engine.results import Blocked
 from teal_dagster.errors import Cancelled, ProjectError, PythonAssetError, TealError
-from teal_dagster.project.secrets import mask
+from teal_dagster.secrets import mask
 
 
 @contextmanager
-def blaming(file: str) -> Iterator[None]:
+def errors_in(file: str) -> Iterator[None]:
     """Make an error from the block name a file, and mask the secrets in it."""
     try:
         yield

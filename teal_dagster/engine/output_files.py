@@ -57,7 +57,7 @@ class OutputFiles:
             content = self.pending if self.pending.exists() else self.data
             return recorded.get(_digest(content)) if content.exists() else None
         # Format 1 kept them with the Python results.
-        with self.run.kept.open(self.run.kept_path(self.model)) as kept:
+        with self.run.kept.open(self.run.result_path(self.model)) as kept:
             return kept.value() if kept and not kept.is_frame else None
 
     def _recorded(self) -> dict[str, Types]:

@@ -13,11 +13,11 @@ from teal_dagster.datafiles.options import DataFileError
 from teal_dagster.datafiles.reader import read_files
 from teal_dagster.errors import DatabaseError, ProjectError
 from teal_dagster.project.model import Model, Project
-from teal_dagster.project.pipelines.compiler import Compiler
-from teal_dagster.project.pipelines.document import Node
-from teal_dagster.project.pipelines.fields import coded
-from teal_dagster.project.pipelines.files import DataFile
-from teal_dagster.project.pipelines.step import Columns, NeedsData
+from teal_dagster.teckel.compiler import Compiler
+from teal_dagster.teckel.document import Node
+from teal_dagster.teckel.fields import coded
+from teal_dagster.teckel.files import DataFile
+from teal_dagster.teckel.step import Columns, NeedsData
 
 _CODES = {
     "CSV Error|sniffing|IO Error|Malformed JSON|Parquet|magic bytes": "E-IO-001",

@@ -14,12 +14,12 @@ from teal_dagster.errors import DatabaseError, Place
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.handover import copy_name, handovers
 from teal_dagster.project.model import Check, Model, Project
-from teal_dagster.project.secrets import remember_if_secret
-from teal_dagster.project.templates import Rendered, Values
+from teal_dagster.secrets import remember_if_secret
+from teal_dagster.templates import Rendered, Values
 
 
 @dataclass(frozen=True)
-class Script:
+class RenderedSql:
     file: str
     dialect: str
     rendered: Rendered
@@ -76,7 +76,7 @@ def render(
     references: Mapping[str, str] | None = None,
     is_incremental: Callable[[], bool] = lambda: False,
     model_fields: Callable[[], str] = lambda: "*",
-) -> Script:
+) -> RenderedSql:
     """`references` has what Ref prints for models that are not read in place, where the run knows that better."""
     backend = backend_class(project, node.connection)
     if references is None:
@@ -100,4 +100,4 @@ def render(
         partition=(window.start.isoformat(" "), window.end.isoformat(" ")) if window else None,
         on_env=remember_if_secret,
     )
-    return Script(node.template.file, backend.dialect, node.template.render(values))
+    return RenderedSql(node.template.file, backend.dialect, node.template.render(values))

@@ -1,110 +1,105 @@
-"""The results of Python assets. Each is a file, and the model's record in the database says which is the newest."""
+"""What a launcher asks for and what it hears back, in terms that need no Dagster."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING
-from urllib.parse import quote
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
-from teal_dagster.engine import records
-from teal_dagster.engine.identity import database_id, home_connection
-from teal_dagster.engine.record import Record, ResultKind, SavedResult, new_token
-from teal_dagster.engine.run import Notify, Run, relation_of
 from teal_dagster.errors import TealError
-from teal_dagster.project.model import Model
+from teal_dagster.project.model import Check, Model
+from teal_dagster.project.partitions import Window
 
 if TYPE_CHECKING:
-    from teal_dagster.engine.kept import Kept, KeptResults
+    from teal_dagster.engine.metadata.lineage import Origin
+    from teal_dagster.engine.transfer.upstreams import Upstream
+
+Status = Literal["ok", "warned", "failed", "skipped"]
 
 
-class PythonResult:
-    def __init__(self, run: Run, model: Model, notify: Notify) -> None:
-        self.run, self.project, self.model, self.notify = run, run.project, model, notify
-        self.connection = home_connection(run.project, model)
-        self.relation = relation_of(run.project, model)
+@dataclass(frozen=True)
+class LaunchRequest:
+    models: Sequence[Model]
+    checks: Sequence[Check]
+    task_name: str = ""
+    input_data: str = ""
+    full_refresh: Sequence[str] = ()
+    partition: str = ""
+    threads: int = 0
+    ephemeral: bool = False
 
-    @cached_property
-    def record(self) -> Record:
-        if not self.run.backend(self.connection).exists():
-            return Record()
-        with self.run.session(self.connection, self.notify) as session:
-            return records.peek(session, self.relation)
+
+@dataclass(frozen=True)
+class CheckResult:
+    failing_rows: int
+    columns: list[str] = field(default_factory=list)
+    sample: list[list[str | None]] = field(default_factory=list)
 
     @property
-    def is_frame(self) -> bool:
-        if self.record.result:
-            return self.record.result.kind == "frame"
-        with self.open() as kept:
-            return bool(kept and kept.is_frame)
+    def passed(self) -> bool:
+        return not self.failing_rows
 
-    @contextmanager
-    def open(self) -> Iterator[Kept | None]:
-        """Give the newest result, or None if there never was one."""
-        with ExitStack() as stack:
-            kept = self._find(stack)
-            if self.record.result and not kept:
-                # Another run may have replaced it just now.
-                del self.record
-                kept = self._find(stack)
-            if self.record.result and not kept:
-                raise TealError(
-                    f"The newest result of {self.model.name} is not here: it was made with --ephemeral, on another "
-                    f"machine or for other databases, or was deleted. Run {self.model.name} again."
-                )
-            yield kept
+    def summary(self, check: Check) -> str:
+        return f"{check.place}: {self.failing_rows:,} failing row{'s' * (self.failing_rows != 1)}"
 
-    def _find(self, stack: ExitStack) -> Kept | None:
-        from teal_dagster.engine.kept import KeptResults
 
-        saved, files = self.record.result, self.run.kept
-        if not saved:
-            return None if self.record.materialization == "raw" else stack.enter_context(self._of_format_1())
-        if any(saved.databases.get(name, here) != here for name, here in self._databases().items()):
-            return None
-        # A value is a pickle, so the database must not be able to send us to a server of its choice.
-        places = [files, *([KeptResults(saved.base)] if saved.base and "://" not in saved.base else [])]
-        return next(filter(None, (stack.enter_context(place.open(saved.path)) for place in places)), None)
+class Blocked(TealError):
+    """A model's rows failed a blocking test, and were not published."""
 
-    @contextmanager
-    def _of_format_1(self) -> Iterator[Kept | None]:
-        with self.run.kept.open(self.run.kept_path(self.model)) as kept:
-            yield kept
+    retryable = False
 
-    def save(self, value: object, admit: Callable[[Kept], None]) -> tuple[SavedResult, int | None]:
-        """Write a file that no record names yet. Also return a frame's row count."""
-        files = self.run.kept
-        path = f"{self._stem()}.{new_token()}.arrow"
-        rows = self.run.keep(path, self.model, value, admit)
-        kind: ResultKind = "frame" if rows is not None else "none" if value is None else "value"
-        base = files.folder if files.is_local else ""
-        return SavedResult(kind=kind, base=base, path=path, databases=self._databases()), rows
+    def __init__(self, check_results: Mapping[Check, CheckResult]) -> None:
+        failed = [check.name for check, check_result in check_results.items() if not check_result.passed]
+        super().__init__(f"Blocked by {', '.join(failed)}. The new rows were not published.")
+        self.check_results = check_results
 
-    def remove_replaced(self, before: Record | None, current: SavedResult | None) -> bool:
-        """Return whether there was an earlier result."""
-        files: KeptResults = self.run.kept
-        files.remove_old(f"{self._stem()}.*.arrow", but=current.path if current else "")
-        if before and before.result:
-            # A copy of a database names the original's file, which lies in another folder.
-            if before.result.path.startswith(self._stem()):
-                files.remove(before.result.path)
-            return True
-        return files.remove(self.run.kept_path(self.model))
 
-    def forget(self) -> bool:
-        """Return whether there was a result."""
-        before = None
-        if self.record.result:
-            with self.run.session(self.connection, self.notify) as session, session.turn(self.relation):
-                if before := records.read(session, self.relation):
-                    records.write(session, self.relation, before.changed(result=None, code_version=""), before)
-        return self.remove_replaced(before, None)
+@dataclass
+class BuildRequest:
+    """A model to build. It is rendered only under its turn, where IsIncremental() holds still."""
 
-    def _stem(self) -> str:
-        folder = f"{quote(self.project.name, safe='')}/{database_id(self.project, self.connection)}"
-        return f"{folder}/{quote(self.model.name, safe='')}"
+    model: Model
+    sources: Mapping[str, Upstream] = field(default_factory=dict)
+    #: The blocking checks that the run includes.
+    gate: Sequence[Check] = ()
+    #: The runs in which this step may have committed and then failed.
+    earlier_tries: frozenset[str] = frozenset()
+    check_results: Mapping[Check, CheckResult] = field(default_factory=dict)
+    #: Records the verdicts of a blocked build with the orchestrator, and returns its events.
+    refusal_events: Callable[[Mapping[Check, CheckResult]], Sequence[Any]] = lambda _: ()
 
-    def _databases(self) -> dict[str, str]:
-        others = self.project.connections.keys() - {self.connection}
-        return {name: found for name in sorted(others) if (found := database_id(self.project, name, self.connection))}
+
+@dataclass
+class BuildResult:
+    sql: str = ""
+    #: None where there are no rows to count, as for a view.
+    rows_written: int | None = None
+    row_count: int | None = None
+    #: Each name with its type.
+    columns: dict[str, str] = field(default_factory=dict)
+    #: For each column, the columns of models and of outside sources that it comes from.
+    lineage: dict[str, list[Origin]] = field(default_factory=dict)
+    seconds: float = 0.0
+    #: What a partitioned model replaced.
+    window: Window | None = None
+
+
+@dataclass
+class StepResult:
+    node: Model | Check
+    status: Status = "skipped"
+    seconds: float = 0.0
+    #: Written by a model, or failing a test.
+    rows: int | None = None
+    message: str = ""
+    sample: list[dict[str, str | None]] = field(default_factory=list)
+
+
+class Listener(Protocol):
+    """Called from the threads that run the steps."""
+
+    def started(self, node: Model | Check) -> None: ...
+
+    def finished(self, outcome: StepResult) -> None: ...
+
+    def logged(self, level: int, message: str) -> None: ...

@@ -13,15 +13,15 @@ from urllib.parse import quote
 
 from teal_dagster.backends.base import Backend, Relation
 from teal_dagster.backends.session import Session
-from teal_dagster.engine.folder import working_in
 from teal_dagster.engine.task import Task
+from teal_dagster.engine.working_directory import working_in
 from teal_dagster.errors import Cancelled, TealError
 from teal_dagster.project.files import STATE_FOLDER, expanded, home_folder, state_folder
 from teal_dagster.project.model import Model, Project
-from teal_dagster.project.secrets import remember_if_secret, remember_names
+from teal_dagster.secrets import remember_if_secret, remember_names
 
 if TYPE_CHECKING:
-    from teal_dagster.engine.kept import Kept, KeptResults
+    from teal_dagster.engine.result_store import ResultFile, ResultStore
 
 Notify = Callable[[str], None]
 
@@ -62,27 +62,27 @@ class Run:
         remember_template_secrets(project)
 
     @cached_property
-    def kept(self) -> KeptResults:
-        from teal_dagster.engine.kept import KeptResults
+    def kept(self) -> ResultStore:
+        from teal_dagster.engine.result_store import ResultStore
 
         base = self.frames_path or self.project.config.setting("frames_path")
         if "://" not in base:
             base = str(
                 self.project.root / expanded(base) if base else home_folder(self.project.root, create=False) / "frames"
             )
-        return KeptResults(base)
+        return ResultStore(base)
 
-    def kept_path(self, model: Model) -> str:
+    def result_path(self, model: Model) -> str:
         """Where a pipeline's output keeps its code version, and where format 1 kept Python results."""
         parts = self.project.name, Path(self.project.config_file).stem, f"{model.name}.arrow"
         return "/".join(quote(part, safe="") for part in parts)
 
     def keep(
-        self, path: str, model: Model, value: object, admit: Callable[[Kept], None] = lambda _: None
+        self, path: str, model: Model, value: object, enforce: Callable[[ResultFile], None] = lambda _: None
     ) -> int | None:
         if self.kept.folder.startswith(str(self.project.root / STATE_FOLDER)):
             state_folder(self.project.root)
-        return self.kept.keep(path, model, value, admit)
+        return self.kept.keep(path, model, value, enforce)
 
     def backend(self, name: str) -> Backend:
         with self._lock:

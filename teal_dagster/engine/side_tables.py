@@ -6,8 +6,8 @@ import hashlib
 import re
 
 from teal_dagster.backends.base import Relation
+from teal_dagster.loader.rules import BOOKKEEPING_SCHEMA
 from teal_dagster.project.model import Model
-from teal_dagster.project.rules import BOOKKEEPING_SCHEMA
 
 
 def _side_table(purpose: str, *models: Model) -> Relation:

@@ -14,9 +14,9 @@ from pydantic import NonNegativeInt
 
 from teal_dagster.errors import Place, TealError, did_you_mean
 from teal_dagster.project.findings import Findings
-from teal_dagster.project.secrets import remember
 from teal_dagster.project.sections import AnyCase, Many, Section
 from teal_dagster.project.yaml_text import Block
+from teal_dagster.secrets import remember
 
 ENTRY_POINT_GROUP = "teal_dagster.backends"
 

@@ -97,7 +97,7 @@ def handovers(project: Project, consumer: Model | Check) -> dict[str, Handover]:
     return {name: how for name, how in found.items() if how is not Handover.NONE}
 
 
-def takers(project: Project, producer: Model, how: Handover) -> list[Model]:
+def consumers_of(project: Project, producer: Model, how: Handover) -> list[Model]:
     return [one for one in _readers(project, producer) if handover(project, one, producer) is how]
 
 

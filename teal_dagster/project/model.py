@@ -13,11 +13,11 @@ from teal_dagster.errors import Place, Problem, UsageError, did_you_mean
 from teal_dagster.project.connections import ConfigFile, Connection
 from teal_dagster.project.partitions import Partitions
 from teal_dagster.project.profiles import Kind, ModelProfile, Severity
-from teal_dagster.project.templates import Template
 from teal_dagster.project.triggers import Schedule, Sensor
+from teal_dagster.templates import Template
 
 if TYPE_CHECKING:
-    from teal_dagster.project.pipelines.document import Output, Pipeline
+    from teal_dagster.teckel.document import Output, Pipeline
 
 #: The DuckDB in memory on which a pipeline runs when it reads no DuckDB model.
 FILES_CONNECTION = "_pipelines"

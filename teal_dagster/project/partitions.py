@@ -11,7 +11,7 @@ from pydantic import AfterValidator, ValidationInfo, field_validator
 
 from teal_dagster.errors import did_you_mean
 from teal_dagster.project.sections import AnyCase, Section
-from teal_dagster.project.templates import Template
+from teal_dagster.templates import Template
 
 _TICK = timedelta(microseconds=1)
 

@@ -15,7 +15,7 @@ from teal_dagster.backends.session import Session
 from teal_dagster.cli import main
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task
-from teal_dagster.project.loader import load_project
+from teal_dagster.loader.load import load_project
 
 
 def ref(name: str) -> str:

@@ -8,12 +8,12 @@ from typing import Any
 
 import pytest
 
-from teal_dagster.engine.build import build
-from teal_dagster.engine.outcomes import Order
+from teal_dagster.engine.materialize.database import build
+from teal_dagster.engine.results import BuildRequest
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import ProjectError
-from teal_dagster.project.loader import load_project
+from teal_dagster.loader.load import load_project
 from teal_dagster.testing.bench import Bench, ref
 
 _KEY: dict[str, Any] = {"primary_key_fields": ["id"]}
@@ -170,7 +170,7 @@ class BackendSuite:
 
         def one_run(_: int) -> None:
             with Run(loaded, Task("")) as run:
-                build(run, Order(loaded.models["s.a"]), lambda _: None)
+                build(run, BuildRequest(loaded.models["s.a"]), lambda _: None)
 
         with ThreadPoolExecutor(4) as threads:
             list(threads.map(one_run, range(4)))

@@ -1,0 +1,29 @@
+"""Stores what a user's own asset returns."""
+
+from __future__ import annotations
+
+from teal_dagster.backends.base import Relation
+from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.engine.transfer.upstreams import load_arrow
+from teal_dagster.errors import TealError
+
+
+def store_frame(run: Run, connection: str, relation: Relation, value: object, notify: Notify) -> int:
+    """Replace the table with the frame's rows, in one transaction. Return their count."""
+    from teal_dagster.engine.result_store import as_reader
+
+    project = run.project
+    for model in project.models.values():
+        same_name = str(relation_of(project, model)).lower() == str(relation).lower()
+        if same_name and project.same_database(model.connection, connection):
+            raise TealError(f"The table {relation} belongs to the model {model.name}. Give the asset another key.")
+    reader = as_reader(value)
+    if reader is None:
+        raise TealError(f"The asset must return a pandas DataFrame or Arrow data, not {type(value).__name__}.")
+    with run.session(connection, notify) as session:
+        session.create_schema(relation.schema or "")
+        loaded = load_arrow(session, "_teal_frame", reader)
+        with session.turn(relation):
+            draft = session.draft_class(session, relation)
+            with draft.publishing():
+                return draft.replace_table(f"SELECT * FROM {session.sql(loaded)}", ())

@@ -1,0 +1,1 @@
+"""What a model reads, and what is worth knowing of its build."""

@@ -1,0 +1,1 @@
+"""What we store about each model, in the schema `_teal`."""

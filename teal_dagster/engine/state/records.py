@@ -1,0 +1,97 @@
+"""What each model was last built as: one row for each in `_teal.models`."""
+
+from __future__ import annotations
+
+import json
+
+from teal_dagster.backends.base import Relation
+from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.session import Session
+from teal_dagster.engine.run import Run
+from teal_dagster.engine.state.record import FORMAT_VERSION, Record, Swap
+from teal_dagster.errors import TealError
+from teal_dagster.loader.rules import BOOKKEEPING_SCHEMA
+
+TABLE = Relation(BOOKKEEPING_SCHEMA, "models")
+
+
+def prepare(run: Run, session: Session) -> None:
+    """Create the table if it is missing. Called outside a transaction."""
+    if session.backend.name not in run.prepared:
+        text = session.text_type
+        columns = f"model {text}, format_version INTEGER, materialization {text}, code_version {text}, state {text}"
+        with session.turn(TABLE):
+            if not session.kind(TABLE):
+                session.create_schema(BOOKKEEPING_SCHEMA)
+                session.create_keyed_table(TABLE, columns)
+            # Now, so that no model's transaction has to lock the table for it.
+            session.allow_updates(TABLE)
+        run.prepared.add(session.backend.name)
+
+
+def read(session: Session, relation: Relation) -> Record | None:
+    """Called under the model's turn. Finishes what a run that died around a swap left open."""
+    record = _stored(session, relation)
+    if not (record and record.pending):
+        return record
+    swapped = session.draft_class(session, relation).was_published(record.pending.proof)
+    settled = record.pending.new if swapped else record.pending.old
+    write(session, relation, settled, record)
+    return settled
+
+
+def peek(session: Session, relation: Relation) -> Record:
+    """Read without the model's turn, and write nothing."""
+    record = (_stored(session, relation) if session.kind(TABLE) else None) or Record()
+    return record.pending.old if record.pending else record
+
+
+def _stored(session: Session, relation: Relation) -> Record | None:
+    columns = "format_version, materialization, code_version, state"
+    for version, materialization, code_version, state in session.rows(
+        f"SELECT {columns} FROM {session.latest(TABLE)} WHERE model = {_key(session, relation)}"
+    ):
+        if version > FORMAT_VERSION:
+            raise TealError(
+                f"{relation} was built by a later teal-dagster: its record has format {version}, and this release "
+                f"reads up to {FORMAT_VERSION}. Upgrade teal-dagster."
+            )
+        return Record.parse(version, materialization, code_version, json.loads(state))
+    return None
+
+
+def publish(draft: Draft, record: Record, before: Record | None) -> None:
+    """Make a record true exactly when the draft is published: in its transaction, or by announcing its swap."""
+    session, proof = draft.session, draft.proof()
+    if proof is None:
+        write(session, draft.target, record, before)
+        return
+    old = before or Record()
+    swap = Swap(proof=proof, old=old, new=record)
+    announced = Record(materialization=old.materialization, code_version=old.code_version, pending=swap)
+    draft.afterwards(lambda: write(session, draft.target, record, announced))
+    write(session, draft.target, announced, before)
+
+
+def write(session: Session, relation: Relation, record: Record, before: Record | None) -> None:
+    """Replace the record that was read as `before`, under the model's turn."""
+    if record == before:
+        return
+    texts = (record.materialization, record.code_version, record.state)
+    values = f"{FORMAT_VERSION}, {', '.join(map(session.literal, texts))}"
+    session.put(TABLE, _key(session, relation), values, replacing=before is not None)
+
+
+def _key(session: Session, relation: Relation) -> str:
+    return session.literal(key(relation))
+
+
+def key(relation: Relation) -> str:
+    # In lower case, so that a change of case in a file's name does not lose the record of its table.
+    return str(relation).lower()
+
+
+def code_versions(session: Session) -> dict[str, str]:
+    """Return them by key, and write nothing."""
+    query = f"SELECT model, code_version FROM {session.latest(TABLE)}"
+    return dict(session.rows(query)) if session.kind(TABLE) else {}

@@ -1,0 +1,94 @@
+"""Decides which of a producer's batches a consumer gets."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from teal_dagster.engine.state.record import EVERYTHING, BatchLog, Receipt
+from teal_dagster.engine.transfer.batch_store import BatchStore
+from teal_dagster.errors import TealError
+from teal_dagster.project.model import Model
+
+
+@dataclass(frozen=True)
+class BatchRequest:
+    """What a consumer says of itself when it asks for new rows."""
+
+    consumer: Model
+    receipt: Receipt | None = None
+    #: Its table does not exist.
+    missing: bool = False
+    #: It is being built from nothing on purpose.
+    starts_over: bool = False
+
+
+@dataclass(frozen=True)
+class Delivery:
+    #: The batches after `start` and up to `end`. With `start` as EVERYTHING, all that the producer holds now.
+    start: int
+    end: int
+    receipt: Receipt | None = None
+    #: Whether the rows take the place of all that the consumer has had before.
+    starts_over: bool = False
+    more_wait: bool = False
+
+    @property
+    def is_empty(self) -> bool:
+        return self.start == self.end
+
+
+def next_delivery(ledger: BatchStore, claim: BatchRequest) -> Delivery:
+    log, consumer, relayed = ledger.log, claim.consumer, not ledger.producer.appends
+    from_nothing = claim.missing or claim.starts_over
+    if log is None:
+        return Delivery(EVERYTHING if from_nothing or relayed else 0, 0)
+    start, end = EVERYTHING if from_nothing else _last_received(ledger, log, claim), log.batch
+    starts_over = start == EVERYTHING and (from_nothing or log.rebuilt or bool(claim.receipt))
+    if relayed and start == EVERYTHING:
+        start = _all_of_a_relay(ledger.producer, log, claim)
+    # Two builds of a relay may hold the same key, which one merge would refuse.
+    if relayed and consumer.profile.strategy == "merge" and start != EVERYTHING:
+        end = min(end, start + 1)
+    if ledger.position(consumer) is None:
+        ledger.subscribe(consumer, log.batch if start == EVERYTHING else start)
+    receipt = Receipt(epoch=log.epoch, batch=end, token=log.tokens.get(end, ""))
+    return Delivery(start, end, receipt, starts_over, more_wait=end < log.batch)
+
+
+def _last_received(ledger: BatchStore, log: BatchLog, claim: BatchRequest) -> int:
+    """The consumer has rows of its own to keep."""
+    consumer, receipt, producer = claim.consumer, claim.receipt, ledger.producer.name
+    if receipt and receipt.epoch == log.epoch:
+        if not log.pruned <= receipt.batch <= log.batch or log.tokens.get(receipt.batch, "") != receipt.token:
+            raise TealError(
+                f"The batches of {producer} no longer follow on from the last one received, as when a database was "
+                f"restored from a backup. {_remedy(ledger.producer, consumer)}"
+            )
+        return receipt.batch
+    known = ledger.position(consumer)
+    if not (receipt or (log.rebuilt and known == EVERYTHING)):
+        return log.batch if known is None else known
+    if consumer.appends or consumer.kind == "custom":
+        raise TealError(
+            f"{producer} was rebuilt from nothing, so its rows would be appended twice. "
+            f"{_remedy(ledger.producer, consumer)} If its database is new on every run, make it a table."
+        )
+    return EVERYTHING
+
+
+def _all_of_a_relay(relay: Model, log: BatchLog, claim: BatchRequest) -> int:
+    if log.pruned < log.first:
+        return log.pruned
+    if log.batch > log.first and (claim.receipt or claim.starts_over):
+        raise TealError(
+            f"{relay.name} holds only its latest batches, so {claim.consumer.name} cannot be built from nothing "
+            f"without it. Run `--full-refresh --select {relay.name}+`."
+        )
+    return EVERYTHING
+
+
+def _remedy(producer: Model, consumer: Model) -> str:
+    if consumer.scripts_own_table:
+        return f"To take all its rows again, run `teal-dagster truncate {consumer.name}`."
+    selection = consumer.name if producer.appends else f"{producer.name}+"
+    return f"To take all its rows again, run `--full-refresh --select {selection}`."

@@ -1,0 +1,142 @@
+"""Finds and reads the SQL files under assets/."""
+
+from __future__ import annotations
+
+import ast
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from teal_dagster.errors import Place, did_you_mean, nearest
+from teal_dagster.project.files import MODELS, PROFILE, TESTS, files_under, read_text
+from teal_dagster.project.findings import Findings
+from teal_dagster.project.model import Model
+from teal_dagster.project.profiles import ModelProfile, ProjectProfile, Stage, TestProfile
+from teal_dagster.project.yaml_text import Block, parse_yaml
+from teal_dagster.templates import Template, Templates
+
+ROOT_STAGE = "root"
+P = TypeVar("P", ModelProfile, TestProfile)
+
+
+@dataclass(frozen=True)
+class Test:
+    name: str
+    template: Template
+    profile: TestProfile
+
+
+class AssetReader:
+    def __init__(self, root: Path, findings: Findings) -> None:
+        self.root, self.findings = root, findings
+        self.templates = Templates(root, partial(read_text, root))
+
+    def models(self, profile: ProjectProfile | None) -> list[Model]:
+        """Read each stage's models. Without a usable profile.yaml, every folder is read for its mistakes."""
+        found: dict[str, dict[str, str]] = {}
+        for (*folders, table), file in self._sql_files(MODELS):
+            if len(folders) != 1:
+                self.findings.warn(Place(file), f"This file is ignored: a model is {MODELS}/<stage>/<name>.sql.")
+            elif (twin := found.setdefault(folders[0], {}).setdefault(table, file)) != file:
+                self.findings.error(Place(file), f"This model has the same name as {twin}. Rename one.")
+        if profile is None:
+            stages = [Stage(name=name) for name in found]
+        else:
+            stages = list(profile.models.stages)
+            self._compare_with_folders(stages, found)
+        connection = profile.connection if profile else ""
+        return [model for stage in stages for model in self._stage(stage, found.get(stage.name, {}), connection)]
+
+    def tests(self) -> dict[str, Test]:
+        tests: dict[str, Test] = {}
+        for (*folders, stem), file in self._sql_files(TESTS):
+            name = ".".join([*(folders or [ROOT_STAGE]), stem])
+            if len(folders) > 1:
+                self.findings.warn(Place(file), f"This file is ignored: a test is {TESTS}/[<stage>/]<name>.sql.")
+            elif name in tests:
+                self.findings.error(Place(file), f"This test has the same name as {tests[name].template.file}.")
+            else:
+                tests[name] = Test(name, *self._read(file, TestProfile))
+        return tests
+
+    def _sql_files(self, folder: str) -> Iterator[tuple[tuple[str, ...], str]]:
+        for parts in files_under(self.root, folder):
+            if parts[-1].lower().endswith(".sql"):
+                yield (*parts[:-1], parts[-1][: -len(".sql")]), "/".join((folder, *parts))
+
+    def _compare_with_folders(self, stages: list[Stage], found: dict[str, dict[str, str]]) -> None:
+        seen: set[str] = set()
+        uncovered = found.keys() - {stage.name for stage in stages}
+        for stage in list(stages):
+            if stage.name in seen:
+                self.findings.error(stage.at("name"), f"The stage '{stage.name}' is listed twice. Keep one.")
+                stages.remove(stage)
+            elif stage.name not in found and (match := nearest(stage.name, uncovered, 0.8)):
+                self.findings.error(
+                    stage.at("name"), f"The stage '{stage.name}' has no models. Did you mean '{match}'?"
+                )
+            seen.add(stage.name)
+        for name in uncovered:
+            for file in found[name].values():
+                self.findings.warn(Place(file), f"This file is ignored: {PROFILE} lists no stage '{name}'.")
+
+    def _stage(self, stage: Stage, files: dict[str, str], connection: str) -> Iterator[Model]:
+        listed: dict[str, ModelProfile] = {}
+        for entry in stage.models:
+            table = entry.name if entry.name in files else entry.name.removeprefix(f"{stage.name}.")
+            if table in listed:
+                self.findings.error(entry.at("name"), f"'{table}' is also listed at {listed[table].at('name')}.")
+            listed[table] = entry
+        raw = {table: entry for table, entry in listed.items() if entry.materialization == "raw"}
+        for table, declared in raw.items():
+            if table in files:
+                self.findings.error(declared.at("materialization"), f"A raw asset is Python. Remove {files[table]}.")
+            else:
+                yield self._raw(stage.name, table, declared, connection)
+        for table in listed.keys() - files.keys() - raw.keys():
+            # Teal passes over such an entry, but after a slip of the pen a model would run without its profile.
+            unlisted = files.keys() - listed.keys()
+            report = self.findings.error if nearest(table, unlisted, 0.8) else self.findings.warn
+            missing = f"There is no file {MODELS}/{stage.name}/{table}.sql for this profile."
+            report(listed[table].at("name"), missing + did_you_mean(table, unlisted))
+        for table, file in files.items():
+            template, profile = self._read(file, ModelProfile)
+            if table in listed:
+                profile = listed[table].over(profile)
+            if profile.materialization == "raw" and table not in raw:
+                self.findings.error(profile.at("materialization"), f"A raw asset is Python, declared in {PROFILE}.")
+            upstreams = _raw_upstreams(profile) | dict(template.refs)
+            yield Model(stage.name, table, file, profile, profile.connection or connection, template, upstreams)
+
+    def _raw(self, stage: str, table: str, profile: ModelProfile, connection: str) -> Model:
+        file, python = f"{MODELS}/{stage}/{table}.py", None
+        # Path.exists raises for a name that is too long.
+        if os.path.exists(self.root / file):  # noqa: PTH110
+            with self.findings.collecting():
+                python = read_text(self.root, file)
+                try:
+                    ast.parse(python, file)
+                except SyntaxError as error:
+                    self.findings.error(Place(file, error.lineno or 1), f"Invalid Python: {error.msg}.")
+        template, upstreams = self.templates.parse(file, ""), _raw_upstreams(profile)
+        return Model(stage, table, file, profile, profile.connection or connection, template, upstreams, python)
+
+    def _read(self, file: str, schema: type[P]) -> tuple[Template, P]:
+        text, block = "", Block(Place(file, 1))
+        with self.findings.collecting():
+            text = read_text(self.root, file)
+            if not text.strip():
+                self.findings.error(Place(file, 1), "The file is empty. Write its SQL, or remove it.")
+        template = self.templates.parse(file, text)
+        self.findings.errors += template.problems
+        if template.profile:
+            with self.findings.collecting():
+                block = parse_yaml(template.profile, file, template.profile_line)
+        return template, schema.read(block, self.findings) or schema(places={"": block.place})
+
+
+def _raw_upstreams(profile: ModelProfile) -> dict[str, Place]:
+    return {name: profile.at("raw_upstreams", name) for name in profile.raw_upstreams}

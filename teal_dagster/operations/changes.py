@@ -1,0 +1,37 @@
+"""Finds the models that are missing or were edited since they were last built."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from teal_dagster.engine.output_files import OutputFiles
+from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.engine.state import records
+from teal_dagster.engine.transfer.python_results import PythonResult
+from teal_dagster.errors import TealError
+from teal_dagster.project.graph import reach
+from teal_dagster.project.model import Model
+
+
+def changed_and_after(run: Run, models: Sequence[Model], notify: Notify, *, results_are_kept: bool) -> list[Model]:
+    """Narrow `models` to the changed ones and their descendants."""
+    current: set[str] = set()
+    stored = [model for model in models if model.in_database]
+    for connection in {model.connection for model in stored}:
+        with run.session(connection, notify) as session:
+            versions, relations = records.code_versions(session), session.relations()
+        for model in stored:
+            key = records.key(relation_of(run.project, model))
+            # A script need not create anything.
+            exists = model.kind == "custom" or key in relations
+            if model.connection == connection and exists and versions.get(key) == model.code_version:
+                current.add(model.name)
+    for model in models:
+        written = not model.output or OutputFiles(run, model).parts()
+        if not model.in_database and results_are_kept and written:
+            result = run.kept.open(run.result_path(model)) if model.output else PythonResult(run, model, notify).open()
+            with suppress(TealError), result as kept:
+                current |= {model.name} if kept and kept.code_version == model.code_version else set()
+    due = reach({model.name for model in models} - current, run.project.downstreams.__getitem__)
+    return [model for model in models if model.name in due]

@@ -1,0 +1,253 @@
+"""Finds wrong columns and types before anything is built, by binding each query against empty stand-ins."""
+
+from __future__ import annotations
+
+import glob
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from teal_dagster.backends.base import Relation
+from teal_dagster.backends.session import Session
+from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
+from teal_dagster.engine.columns import index_field, named_column
+from teal_dagster.engine.materialize.window import window_condition
+from teal_dagster.engine.metadata.sources import external_sources, stored_beside
+from teal_dagster.engine.rendering import render
+from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.engine.working_directory import working_in
+from teal_dagster.errors import DatabaseError, Place, Problem, ProjectError, TealError
+from teal_dagster.project.findings import Findings
+from teal_dagster.project.handover import copy_name, handovers
+from teal_dagster.project.model import VALID_FROM, VALID_TO, Check, Model
+from teal_dagster.secrets import mask
+
+_MISSING_TABLE = re.compile(r"Table with name|Catalog \S+ does not exist|(schema|relation) \S+ does not exist")
+_UNREADABLE = ("IO Error", "HTTP Error", "Extension Autoloading Error", "Missing Extension Error")
+
+
+class _Unchecked(Exception):
+    """Its text is the reason."""
+
+
+@dataclass(frozen=True)
+class _Shape:
+    dialect: str
+    columns: list[Column]
+
+
+@dataclass
+class Report:
+    findings: Findings = field(default_factory=Findings)
+    checked: int = 0
+    #: Each model or test that could not be checked, with the reason.
+    unchecked: dict[str, str] = field(default_factory=dict)
+
+
+class Binder:
+    def __init__(self, run: Run, notify: Notify, *, connect: bool) -> None:
+        self.run, self.project, self.notify, self.connect = run, run.project, notify, connect
+        self.report = Report()
+        self.shapes: dict[str, _Shape] = {}
+        #: For the outputs of pipelines.
+        self.queries: dict[str, str] = {}
+        self.reachable: set[str] = set()
+
+    def check(self, names: Collection[str]) -> Report:
+        """Check these models, which include their ancestors, and their tests."""
+        from teal_dagster.backends.duckdb.python import in_memory
+
+        for connection in self.project.connections.values() if self.connect else ():
+            self._try_connection(connection.name, connection.place)
+        with working_in(self.project.root), in_memory() as self.memory:
+            self.memory.execute("SET autoinstall_known_extensions = false")
+            for model in (model for name, model in self.project.models.items() if name in names):
+                self._note(model, self._model)
+            for check in (check for check in self.project.checks if check.model in names):
+                self._note(check, self._test)
+        return self.report
+
+    def _try_connection(self, name: str, place: Place) -> None:
+        try:
+            # Opening a file that is not there yet would create it.
+            if self.run.backend(name).exists():
+                with self.run.session(name, self.notify):
+                    self.reachable.add(name)
+        except TealError as error:
+            self.report.findings.error(place, mask(str(error)))
+
+    def _note(self, node: Model | Check, bind: Callable[..., None]) -> None:
+        try:
+            bind(node)
+            self.report.checked += 1
+        except _Unchecked as why:
+            self.report.unchecked[node.name] = mask(str(why))
+        except ProjectError as error:
+            self.report.findings.errors += [Problem(one.place, mask(one.message)) for one in error.problems]
+        except DatabaseError as error:
+            self.report.unchecked[node.name] = mask(str(error).splitlines()[0])
+
+    def _model(self, model: Model) -> None:
+        if model.output:
+            self.shapes[model.name] = _Shape("duckdb", self._pipeline(model))
+            return
+        if model.kind in ("custom", "raw"):
+            self._take_stored_shape(model)
+            raise _Unchecked("a script or Python asset is not run")
+        if model.template.names.keys() & {"this", "ModelFields"}:
+            self._take_stored_shape(model)
+        with self._session(model) as session:
+            columns = self._bind(session, model, incremental=False)
+            moment = SqlType(Family.TIMESTAMPTZ, 6)
+            moment = replace(moment, name=session.type_name(moment) or "")
+            added = [Column(name, moment) for name in (VALID_FROM, VALID_TO) if model.profile.strategy == "scd2"]
+            self.shapes[model.name] = _Shape(session.backend.dialect, columns + added)
+            if model.kind == "incremental" and "IsIncremental" in model.template.names:
+                self._bind(session, model, incremental=True)
+            self._profile_columns(session, model, columns + added)
+
+    def _pipeline(self, model: Model) -> list[Column]:
+        from teal_dagster.engine.pipeline_query import bound_query
+        from teal_dagster.teckel.step import NeedsData
+
+        for source in external_sources(self.project, model):
+            if "://" in source.name or not next(glob.iglob(source.name, recursive=True), None):  # noqa: PTH207
+                raise _Unchecked(f"{source.name} is remote, or not there yet")
+        with self._stand_ins(self.memory, model, {name: self._shape(name) for name in model.reads}) as references:
+            try:
+                query = bound_query(self.project, model, self.memory, references, has_rows=not model.reads)
+            except NeedsData:
+                raise _Unchecked("its columns depend on the rows of a model") from None
+            self.queries[model.name] = query
+            return self.memory.describe(query)
+
+    def _profile_columns(self, session: Session, model: Model, columns: list[Column]) -> None:
+        profile = model.profile
+        named = [(name, "ignore_changes", profile.at("ignore_changes")) for name in profile.ignore_changes]
+        named += [(column.name, "columns", column.at("name")) for column in profile.columns]
+        steps: list[Callable[[], object]] = [partial(named_column, name, columns, key, at) for name, key, at in named]
+        for index, place in model.indexes.items():
+            steps += [partial(index_field, session, one, columns, model.key_of(index), place) for one in index.fields]
+        if profile.partition_by and self.project.partitions:
+            steps.append(partial(window_condition, session, model, columns, self.project.partitions.everything()))
+        for step in steps:
+            with self.report.findings.collecting():
+                step()
+
+    def _test(self, check: Check) -> None:
+        if check.rule is None:
+            with self._session(check) as session:
+                self._bind(session, check, incremental=False)
+        elif check.rule.parent:
+            named_column(check.rule.parent_column, self._shape(check.rule.parent).columns, "references", check.place)
+        else:
+            self._shape(check.model)
+
+    def _shape(self, name: str) -> _Shape:
+        if name not in self.shapes:
+            raise _Unchecked(f"the columns of {name} are not known")
+        return self.shapes[name]
+
+    def _take_stored_shape(self, model: Model) -> None:
+        if model.connection in self.reachable:
+            with self.run.session(model.connection, self.notify) as session:
+                if session.kind(relation := relation_of(self.project, model)):
+                    self.shapes[model.name] = _Shape(session.backend.dialect, session.columns(relation))
+
+    @contextmanager
+    def _session(self, node: Model | Check) -> Iterator[Session]:
+        if node.connection in self.reachable:
+            with self.run.session(node.connection, self.notify) as session:
+                if not session.backend.transactional_ddl:
+                    raise _Unchecked("its database cannot hold stand-ins without writing")
+                yield session
+        elif self.project.connections[node.connection].type_name == "duckdb":
+            yield self.memory
+        else:
+            raise _Unchecked(f"it needs the connection '{node.connection}'{'' if self.connect else ' (--connections)'}")
+
+    def _bind(self, session: Session, node: Model | Check, *, incremental: bool) -> list[Column]:
+        own = node.name if isinstance(node, Model) else node.model
+        shapes = {name: self._shape(name) for name in node.reads} | (
+            {own: self.shapes[own]} if own in self.shapes else {}
+        )
+        if session is self.memory:
+            # There a stand-in has its model's own name, so it also serves SQL that has no Ref.
+            waits_for = node.upstreams if isinstance(node, Model) else node.waits_for
+            named = stored_beside(self.project, node, waits_for)
+            shapes |= {name: self.shapes[name] for name in named if name in self.shapes}
+        if "Input" in node.template.names and self.run.task.input is None:
+            raise _Unchecked("it needs --input-data")
+        if session is self.memory and any("://" in source.name for source in external_sources(self.project, node)):
+            raise _Unchecked("it reads a remote file")
+        fields = (
+            ", ".join(session.backend.spell_stored(one.name) for one in shapes[own].columns) if own in shapes else "*"
+        )
+        with self._stand_ins(session, node, shapes) as references:
+            script = render(
+                self.project,
+                node,
+                self.run.task,
+                references=references,
+                is_incremental=lambda: incremental,
+                model_fields=lambda: fields,
+            )
+            with script.locating(query := script.query()):
+                try:
+                    if isinstance(node, Check):
+                        return [Column(name, SqlType(Family.NULL)) for name in session.column_names(query.text)]
+                    return session.describe(query.text)
+                except DatabaseError as error:
+                    if self._may_exist_later(session, node, str(error)):
+                        raise _Unchecked(str(error).splitlines()[0]) from None
+                    raise
+
+    def _may_exist_later(self, session: Session, node: Model | Check, error: str) -> bool:
+        """Tell whether an error is about something that only a run, or the real database, would have."""
+        scripts = any(model.kind in ("custom", "raw") for model in self.project.models.values())
+        config, blind = self.project.connections[node.connection].config, session is self.memory
+        if error.startswith(_UNREADABLE):
+            return True
+        if _MISSING_TABLE.search(error):
+            tables = any(source.kind == "table" for source in external_sources(self.project, node))
+            loaded_first = scripts or (isinstance(node, Model) and bool(node.profile.asset_deps))
+            return not tables or loaded_first or (blind and (not self.connect or bool(config.init_sql)))
+        set_up = config.init_sql or getattr(config, "extensions", ())
+        return error.startswith("Catalog Error") and bool(scripts or (blind and set_up))
+
+    @contextmanager
+    def _stand_ins(
+        self, session: Session, node: Model | Check, shapes: Mapping[str, _Shape]
+    ) -> Iterator[dict[str, str]]:
+        """Make empty tables in a transaction that is never committed; give what Ref should print for them."""
+        references, copied = {}, handovers(self.project, node)
+        session.begin()
+        try:
+            for name, shape in shapes.items():
+                model = self.project.models[name]
+                table = session.backend.relation(
+                    model.stage if session is self.memory else f"_teal_{model.stage}", model.table
+                )
+                same = shape.dialect == session.backend.dialect
+                columns = ", ".join(_definition(session, column, same) for column in shape.columns)
+                session.execute(f"CREATE SCHEMA IF NOT EXISTS {session.quote(table.schema or '')}")
+                session.execute(f"CREATE TABLE {session.sql(table)} ({columns})")
+                stand_in: Relation = (
+                    session.stage(f"SELECT * FROM {session.sql(table)}", copy_name(model))[0]
+                    if name in copied
+                    else table
+                )
+                references[name] = session.backend.spell_relation(stand_in)
+            yield references
+        finally:
+            session.rollback()
+
+
+def _definition(session: Session, column: Column, same_dialect: bool) -> str:
+    if same_dialect:
+        return f"{session.quote(column.name)} {column.type.name}"
+    # A number with no precision gets its scale only from its values.
+    kind = session.type_name(column.type) or session.type_name(SqlType(Family.DECIMAL, PORTABLE_DIGITS, 9))
+    return f"{session.backend.spell(column.name)} {kind}"

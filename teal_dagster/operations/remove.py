@@ -1,0 +1,43 @@
+"""Drops or empties one model's relation, and keeps the bookkeeping true."""
+
+from __future__ import annotations
+
+from teal_dagster.backends.base import Relation
+from teal_dagster.engine.failures import errors_in
+from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.engine.state import records
+from teal_dagster.engine.transfer.python_results import PythonResult
+from teal_dagster.errors import UsageError
+from teal_dagster.loader.rules import BOOKKEEPING_SCHEMA
+from teal_dagster.project.model import Model
+
+
+def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
+    """Return whether there was anything to remove."""
+    if model.output:
+        raise UsageError(f"{model.name} is a pipeline's output. Remove {model.output.file.path} yourself.")
+    if model.kind == "raw":
+        if rows_only:
+            raise UsageError(f"{model.name} is a Python asset. `drop` removes its kept result.")
+        return PythonResult(run, model, notify).forget()
+    if not run.backend(model.connection).exists():
+        return False
+    relation = relation_of(run.project, model)
+    with run.session(model.connection, notify) as session, session.turn(relation):
+        draft = session.draft_class(session, relation)
+        if rows_only and draft.stored == "view":
+            raise UsageError(f"{model.name} is a view, and has no rows of its own.")
+        if not draft.stored:
+            return False
+        with errors_in(model.file), session.transaction():
+            record = records.read(session, relation) if session.kind(records.TABLE) else None
+            if rows_only:
+                draft.truncate()
+            else:
+                draft.drop()
+            if record:
+                for name in record.side_tables if draft.stored == "view" else ():
+                    session.draft_class(session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
+                # The record stays: its next rows are no news to consumers, and it is owed all of its producers'.
+                records.write(session, relation, record.changed(code_version="", emptied=True), record)
+    return True

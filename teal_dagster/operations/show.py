@@ -1,0 +1,105 @@
+"""Shows rows, and writes nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from sqlglot import exp
+
+from teal_dagster.backends.session import Session
+from teal_dagster.backends.statements import is_query
+from teal_dagster.engine.checks.runner import CheckRunner
+from teal_dagster.engine.failures import errors_in
+from teal_dagster.engine.rendering import RenderedSql, render
+from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.engine.transfer.inputs import Inputs
+from teal_dagster.engine.transfer.python_results import PythonResult
+from teal_dagster.engine.transfer.upstreams import Rows, Upstream
+from teal_dagster.engine.working_directory import working_in
+from teal_dagster.errors import TealError, UsageError
+from teal_dagster.project.model import Check, Model
+from teal_dagster.project.table_names import parse
+
+Table = tuple[list[str], list[tuple[str | None, ...]]]
+
+
+@dataclass(frozen=True)
+class Viewer:
+    run: Run
+    notify: Notify
+    limit: int
+    offset: int
+
+    def stored_rows(self, model: Model) -> Table:
+        if model.output:
+            with working_in(self.run.project.root), Upstream(self.run, model).written_rows() as rows:
+                return self._page(rows.session, f"SELECT * FROM {rows.session.sql(rows.relation)}")
+        if model.kind == "raw":
+            return self._kept_rows(model)
+        if not self.run.backend(model.connection).exists():
+            raise TealError(f"{model.name} does not exist. Build it first.")
+        with errors_in(model.file), self.run.session(model.connection, self.notify) as session:
+            relation = Rows.of(session, relation_of(self.run.project, model)).relation
+            return self._page(session, f"SELECT * FROM {session.sql(relation)}")
+
+    def failing_rows(self, check: Check) -> Table:
+        with errors_in(check.place.file):
+            runner = CheckRunner(self.run, [check], {})
+            with self.run.sessions(runner.connections, self.notify, create=False) as sessions:
+                runner.fetch(sessions)
+                with runner.query_of(check) as query:
+                    return self._page(sessions[check.connection], query)
+
+    def query_rows(self, model: Model) -> Table:
+        """Run the model's query as its next run would, but on whole copies of its framed upstreams."""
+        project = self.run.project
+        if model.kind == "raw":
+            raise UsageError(f"{model.name} is a Python asset, and has no query.")
+        if not model.output:
+            _require_one_query(model, render(project, model, self.run.task))
+        inputs = Inputs(self.run, model, {})
+        with errors_in(model.file), self.run.sessions(inputs.connections, self.notify, create=False) as sessions:
+            session, relation = sessions[model.connection], relation_of(project, model)
+            references = {
+                name: session.backend.spell_relation(inputs.copy_one(sessions, name)) for name in inputs.sources
+            }
+            if model.output:
+                from teal_dagster.engine.pipeline_query import bound_query, coding_errors
+
+                with coding_errors(project, model):
+                    return self._page(session, bound_query(project, model, session, references))
+            stored = session.kind(relation)
+            script = render(
+                project,
+                model,
+                self.run.task,
+                references=references,
+                is_incremental=lambda: model.adds_to_history and stored == "table" and session.has_rows(relation),
+                model_fields=lambda: session.fields(relation) if stored else "",
+            )
+            _require_one_query(model, script)
+            with script.locating(query := script.query()):
+                return self._page(session, query.text)
+
+    def _page(self, session: Session, query: str) -> Table:
+        with session.read_only():
+            return session.preview(query, self.limit, self.offset)
+
+    def _kept_rows(self, model: Model) -> Table:
+        from teal_dagster.backends.duckdb.python import in_memory
+
+        with PythonResult(self.run, model, self.notify).open() as kept, in_memory() as session:
+            if kept is None:
+                raise TealError(f"{model.name} has no kept result. Run it first.")
+            if not kept.is_frame:
+                return ["value"], [(repr(kept.value()),)]
+            with session.scanning(kept.reader) as rows:
+                table, _ = session.stage(f"SELECT * FROM {session.sql(rows)} LIMIT {self.limit + self.offset}")
+            return self._page(session, f"SELECT * FROM {session.sql(table)}")
+
+
+def _require_one_query(model: Model, script: RenderedSql) -> None:
+    statements = script.statements()
+    changes = any(tree.find(exp.DML, exp.Into) for tree in parse(script.sql, script.dialect))
+    if len(statements) != 1 or not is_query(statements[0]) or changes:
+        raise UsageError(f"{model.file}: --query runs only a single query that changes nothing, and this is a script.")

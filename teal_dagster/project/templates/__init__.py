@@ -1,6 +1,0 @@
-"""SQL templates: sandboxed Jinja2 that also reads Teal's spellings, and escapes values by their SQL context."""
-
-from teal_dagster.project.templates.state import Values
-from teal_dagster.project.templates.template import Rendered, Template, Templates
-
-__all__ = ["Rendered", "Template", "Templates", "Values"]

@@ -1,0 +1,75 @@
+"""The names that every template has."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from jinja2.sandbox import MAX_RANGE
+from jinja2.utils import Cycler, Joiner, Namespace
+
+from teal_dagster.templates.output import is_launched, tracked
+from teal_dagster.templates.state import current
+from teal_dagster.templates.text import LaunchedStr, Refusal, as_text, launched
+
+UNKNOWN_REF = 'The argument of Ref must be known when the project loads. Write it out, as in Ref("stage.model").'
+
+
+def _ref(name: Any) -> str:
+    rendering = current.get()
+    if as_text(name) not in rendering.refs:  # or the model would read something that it does not wait for
+        raise Refusal(UNKNOWN_REF)
+    return rendering.values.ref(as_text(name))
+
+
+def _env(name: Any, default: Any = "") -> Any:
+    rendering = current.get()
+    rendering.has_read_env = True
+    value = os.environ.get(as_text(name)) or default
+    if value is not None:
+        rendering.values.on_env(as_text(name), as_text(value))
+    return launched(value) if is_launched(name) else value
+
+
+def _range(*bounds: int) -> range:
+    if (numbers := range(*bounds))[MAX_RANGE:]:
+        raise Refusal(f"A range holds at most {MAX_RANGE:,} numbers. Make them in SQL.")
+    return numbers
+
+
+def _input() -> object:
+    rendering = current.get()
+    if rendering.input is None:
+        rendering.input = {} if rendering.values.input is None else launched(rendering.values.input)
+    return rendering.input
+
+
+def _partition() -> tuple[str, str]:
+    if partition := current.get().values.partition:
+        return partition
+    raise Refusal("PartitionStart and PartitionEnd exist only in a partitioned model. Add partition_by to its profile.")
+
+
+# These work with or without parentheses.
+WITHOUT_ARGUMENTS: dict[str, Callable[[], object]] = {
+    "this": lambda: current.get().values.this,
+    "IsIncremental": lambda: current.get().values.is_incremental(),
+    "ModelFields": lambda: current.get().values.model_fields(),
+    "TaskID": lambda: LaunchedStr(current.get().values.task_id),
+    "InstanceName": lambda: LaunchedStr(current.get().values.task_id),
+    "TaskUUID": lambda: current.get().values.task_uuid,
+    "InstanceUUID": lambda: current.get().values.instance_uuid,
+    "Input": _input,
+    "PartitionStart": lambda: _partition()[0],
+    "PartitionEnd": lambda: _partition()[1],
+}
+OURS: dict[str, Callable[..., object]] = {**WITHOUT_ARGUMENTS, "Ref": _ref, "ENV": _env}
+GLOBALS: dict[str, Callable[..., object]] = {
+    **OURS,
+    "range": tracked("range", _range),
+    "dict": dict,
+    "namespace": Namespace,
+    "cycler": Cycler,
+    "joiner": Joiner,
+}
