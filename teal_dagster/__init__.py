@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from teal_dagster.dagster_ext.definitions import teal_definitions as teal_definitions
     from teal_dagster.dagster_ext.executor import teal_executor as teal_executor
     from teal_dagster.dagster_ext.translator import TealTranslator as TealTranslator
-    from teal_dagster.engine.materialize.python import TaskContext as TaskContext
+    from teal_dagster.engine.user_code import TaskContext as TaskContext
     from teal_dagster.errors import TealError as TealError
     from teal_dagster.loader.load import load_project as load_project
     from teal_dagster.operations.explain import explain as explain
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that commands which run nothing do not wait for Dagster.
 _HOMES = {
     "Backend": "backends.base",
-    "TaskContext": "engine.materialize.python",
+    "TaskContext": "engine.user_code",
     "TealError": "errors",
     "TealProjectComponent": "dagster_ext.component",
     "TealTranslator": "dagster_ext.translator",

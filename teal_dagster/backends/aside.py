@@ -7,10 +7,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.types import Column
 from teal_dagster.errors import TealError
+from teal_dagster.project.resolver import Relation
 
 
 class AsideDraft(Draft, ABC):

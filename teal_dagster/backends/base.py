@@ -8,13 +8,13 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from teal_dagster.errors import Cancelled, TealError
 from teal_dagster.project.connections import Connection, ConnectionConfig
 from teal_dagster.project.model import Model
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.session import Session
@@ -36,17 +36,6 @@ class _Held(threading.local):
 
 
 _held = _Held()
-
-
-@dataclass(frozen=True)
-class Relation:
-    """A table or view, by the names under which it is stored. A temporary one has no schema."""
-
-    schema: str | None
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.schema}.{self.name}" if self.schema else self.name
 
 
 class Backend(ABC):

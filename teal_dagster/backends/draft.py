@@ -6,9 +6,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.types import Column
 from teal_dagster.project.model import Index
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.session import RelationKind, Session

@@ -10,12 +10,13 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from teal_dagster.backends.base import Backend, Relation
+from teal_dagster.backends.base import Backend
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.statements import Statement
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.errors import Cancelled, DatabaseError
 from teal_dagster.project.model import Index
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.frames import Frame

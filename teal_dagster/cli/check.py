@@ -8,7 +8,7 @@ import click
 from teal_dagster.cli.options import notify, open_run, print_warnings, task_options, with_project
 
 if TYPE_CHECKING:
-    from teal_dagster.project.model import Project
+    from teal_dagster.project.project import Project
 
 
 @click.command("check")

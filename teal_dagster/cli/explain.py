@@ -8,7 +8,7 @@ from teal_dagster.cli.options import print_warnings, select_option, with_project
 
 if TYPE_CHECKING:
     from teal_dagster.operations.plan import Format
-    from teal_dagster.project.model import Project
+    from teal_dagster.project.project import Project
 
 
 @click.command("explain")

@@ -12,7 +12,7 @@ from teal_dagster.cli.options import location_options, with_project
 from teal_dagster.operations.authoring.generated import DEFINITIONS, DOCKERFILE, GRAPH, README
 
 if TYPE_CHECKING:
-    from teal_dagster.project.model import Project
+    from teal_dagster.project.project import Project
 
 
 @click.command("gen")

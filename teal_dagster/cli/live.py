@@ -12,8 +12,9 @@ from rich.table import Column
 from rich.text import Text
 
 from teal_dagster.cli.report import Report
-from teal_dagster.engine.results import LaunchRequest, StepResult
-from teal_dagster.project.model import Check, Model
+from teal_dagster.engine.launching import LaunchRequest, StepResult
+from teal_dagster.project.checks import Check
+from teal_dagster.project.model import Model
 
 
 class LiveReport(Report):

@@ -15,7 +15,7 @@ from teal_dagster.secrets import mask
 
 if TYPE_CHECKING:
     from teal_dagster.engine.run import Run
-    from teal_dagster.project.model import Project
+    from teal_dagster.project.project import Project
 
 Command = Callable[..., Any]
 # Teal's names.

@@ -11,7 +11,7 @@ from teal_dagster.cli.options import notify, open_run, together, with_project
 from teal_dagster.errors import UsageError
 
 if TYPE_CHECKING:
-    from teal_dagster.project.model import Project
+    from teal_dagster.project.project import Project
 
 _options = together(click.argument("name"), click.option("-y", "--yes", is_flag=True, help="Do not ask."), with_project)
 

@@ -16,8 +16,9 @@ from typing import Any
 import click
 
 from teal_dagster.cli.tables import table_lines
-from teal_dagster.engine.results import LaunchRequest, StepResult
-from teal_dagster.project.model import Check, Model
+from teal_dagster.engine.launching import LaunchRequest, StepResult
+from teal_dagster.project.checks import Check
+from teal_dagster.project.model import Model
 
 _LEVEL_OF = {"ok": logging.INFO, "skipped": logging.WARNING, "warned": logging.WARNING, "failed": logging.ERROR}
 _COLOUR_OF = {"ok": "green", "skipped": "yellow", "warned": "yellow", "failed": "red"}

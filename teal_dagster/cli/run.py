@@ -13,7 +13,9 @@ from teal_dagster.cli.options import LEVELS, notify, open_run, select_option, ta
 from teal_dagster.errors import UsageError
 
 if TYPE_CHECKING:
-    from teal_dagster.project.model import Check, Model, Project
+    from teal_dagster.project.checks import Check
+    from teal_dagster.project.model import Model
+    from teal_dagster.project.project import Project
 
 _launch_options = together(
     select_option,
@@ -110,7 +112,7 @@ def _launch(
     **options: Any,
 ) -> None:
     from teal_dagster.cli.report import open_report
-    from teal_dagster.engine.results import LaunchRequest
+    from teal_dagster.engine.launching import LaunchRequest
     from teal_dagster.engine.task import parse_input
 
     request = LaunchRequest(models, checks, threads=threads or 0, **options)

@@ -9,7 +9,7 @@ from teal_dagster.cli.tables import table_lines
 from teal_dagster.secrets import mask, mask_name
 
 if TYPE_CHECKING:
-    from teal_dagster.project.model import Project
+    from teal_dagster.project.project import Project
 
 
 @click.command("show")
@@ -24,7 +24,7 @@ def show_command(
 ) -> None:
     """Print a model's stored rows or a test's failing rows. Writes nothing."""
     from teal_dagster.operations.show import Viewer
-    from teal_dagster.project.model import Check
+    from teal_dagster.project.checks import Check
 
     node = project.find(name)
     with open_run(project, task_name, input_data) as run:

@@ -7,22 +7,25 @@ from typing import Any
 import dagster as dg
 
 from teal_dagster.dagster_ext import metadata
-from teal_dagster.dagster_ext.io_managers import SOURCE
+from teal_dagster.dagster_ext.io_managers import UPSTREAM
 from teal_dagster.dagster_ext.names import CORES_TAG, MODEL_TAG, PYTHON_TAG
 from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.dagster_ext.steps import check_events, model_events
-from teal_dagster.engine.results import BuildRequest
+from teal_dagster.engine.materialize.base import BuildRequest
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.transfer.upstreams import Upstream
+from teal_dagster.engine.user_code import Executor
+from teal_dagster.project.checks import Check
 from teal_dagster.project.handover import handovers
-from teal_dagster.project.model import Check, Model
+from teal_dagster.project.model import Model
 
 _RESULT = "result"
 _Compute = Callable[[dg.OpExecutionContext, Mapping[str, Any]], Iterator[Any]]
 
 
 class AssetFactory:
-    def __init__(self, specs: Specs) -> None:
+    def __init__(self, specs: Specs, executors: Mapping[str, Executor]) -> None:
+        self.executors = executors
         self.specs, self.names, self.project = specs, specs.names, specs.project
         self.key, self.check_key = specs.key, specs.check_key
 
@@ -30,30 +33,29 @@ class AssetFactory:
         """The model's step, which also runs its blocking checks, with the model or alone."""
 
         def compute(context: dg.OpExecutionContext, inputs: Mapping[str, Any]) -> Iterator[Any]:
-            selected = context.selected_output_names if gate else {_RESULT}
-            checks = [check for output, check in gate.items() if output in selected]
+            selected = context.selected_output_names if blocking else {_RESULT}
+            checks = [check for output, check in blocking.items() if output in selected]
             if _RESULT not in selected:
-                return check_events(self._run(context), checks, _sources(inputs), context, self.check_key)
-            task = self._run(context).task
-            order = BuildRequest(
-                model, _sources(inputs), checks, task.resumes | ({task.uuid} if context.retry_number else set())
-            )
-            return model_events(order, context, self.check_key)
+                return check_events(self._run(context), checks, _upstreams(inputs), context, self.check_key)
+            run = self._run(context)
+            tries = run.task.resumes | ({run.task.uuid} if context.retry_number else set())
+            request = BuildRequest(model, _upstreams(inputs), checks, tries, self.executors.get(model.name))
+            return model_events(run, request, self.check_key)
 
         spec = self.specs.spec(model)
-        gate = {
+        blocking = {
             f"check_{position}": check
             for position, check in enumerate(self.project.checks_on[model.name])
             if check.blocking
         }
         inputs = _inputs(dep.asset_key for dep in spec.deps)
         manager = self.names.io_manager(model.connection)
-        outs = {_RESULT: dg.Out(io_manager_key=manager, is_required=not gate)}
-        outs |= {output: dg.Out(dg.Nothing, io_manager_key=manager, is_required=False) for output in gate}
+        outs = {_RESULT: dg.Out(io_manager_key=manager, is_required=not blocking)}
+        outs |= {output: dg.Out(dg.Nothing, io_manager_key=manager, is_required=False) for output in blocking}
         retries = dg.RetryPolicy(model.profile.retries, delay=1, backoff=dg.Backoff.EXPONENTIAL)
         op = self._op(
             self.names.model_step(model.name),
-            [model, *gate.values()],
+            [model, *blocking.values()],
             compute,
             inputs,
             outs,
@@ -64,8 +66,8 @@ class AssetFactory:
             keys_by_input_name=inputs,
             keys_by_output_name={_RESULT: spec.key},
             specs=[spec],
-            check_specs_by_output_name={output: self._check_spec(check) for output, check in gate.items()},
-            can_subset=bool(gate),
+            check_specs_by_output_name={output: self._check_spec(check) for output, check in blocking.items()},
+            can_subset=bool(blocking),
             backfill_policy=dg.BackfillPolicy.single_run() if spec.partitions_def else None,
         )
 
@@ -73,7 +75,7 @@ class AssetFactory:
         """The step of a test that does not block."""
 
         def compute(context: dg.OpExecutionContext, inputs: Mapping[str, Any]) -> Iterator[Any]:
-            return check_events(self._run(context), [check], _sources(inputs), context, self.check_key)
+            return check_events(self._run(context), [check], _upstreams(inputs), context, self.check_key)
 
         inputs = _inputs(map(self.key, (check.model, *check.waits_for)))
         outs = {_RESULT: dg.Out(dg.Nothing, io_manager_key=self.names.io_manager(check.connection))}
@@ -113,7 +115,7 @@ class AssetFactory:
         tags = {CORES_TAG: str(project.config.cores)}
         if isinstance(model := nodes[0], Model):
             tags[MODEL_TAG] = f"{self.names.run_resource} {model.name}"
-            tags |= {PYTHON_TAG: "true"} if model.kind == "raw" else {}
+            tags |= {PYTHON_TAG: "true"} if model.language == "python" else {}
         # Built without the decorators, which derive names that can clash and take several times as long.
         return dg.OpDefinition(
             compute,
@@ -129,12 +131,12 @@ class AssetFactory:
         """An upstream whose rows travel comes through its IO manager; any other only sets the order."""
         if producer is None:
             return dg.In(dg.Nothing)
-        return dg.In(input_manager_key=self.names.io_manager(producer.connection), metadata={SOURCE: producer.name})
+        return dg.In(input_manager_key=self.names.io_manager(producer.connection), metadata={UPSTREAM: producer.name})
 
 
 def _inputs(keys: Iterable[dg.AssetKey]) -> dict[str, dg.AssetKey]:
     return {f"upstream_{position}": key for position, key in enumerate(keys)}
 
 
-def _sources(inputs: Mapping[str, Upstream]) -> dict[str, Upstream]:
+def _upstreams(inputs: Mapping[str, Upstream]) -> dict[str, Upstream]:
     return {source.producer.name: source for source in inputs.values()}

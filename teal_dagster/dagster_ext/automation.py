@@ -13,8 +13,8 @@ from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.sensors import SensorCursor, poll_files, poll_query
 from teal_dagster.engine.task import Task
-from teal_dagster.project.model import Project
 from teal_dagster.project.partitions import window_names
+from teal_dagster.project.project import Project
 from teal_dagster.project.selection import select
 from teal_dagster.project.triggers import Schedule, Sensor, Trigger
 
@@ -27,7 +27,7 @@ def schedule(specs: Specs, entry: Schedule) -> dg.ScheduleDefinition:
     project = specs.project
     models = [project.models[name] for name in select(project, entry.select)]
     # Such a model has no partitions of its own to be behind with, and would be given all of time.
-    one_window = any(window_names(model.template) and not model.profile.partition_by for model in models)
+    one_window = any(any(map(window_names, model.templates)) and not model.profile.partition_by for model in models)
 
     def tick(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         if not (specs.calendar and any(model.profile.partition_by for model in models)):

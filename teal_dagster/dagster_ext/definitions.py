@@ -18,11 +18,13 @@ from teal_dagster.dagster_ext.names import Names
 from teal_dagster.dagster_ext.resources import duckdb_resource, run_resource
 from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.dagster_ext.translator import TealTranslator
-from teal_dagster.engine.materialize.python import Executor
+from teal_dagster.engine.user_code import Executor
 from teal_dagster.errors import UsageError, did_you_mean
 from teal_dagster.loader.load import load_project
 from teal_dagster.operations.explain import plan_of
-from teal_dagster.project.model import Check, Model, Project
+from teal_dagster.project.checks import Check
+from teal_dagster.project.model import Model, RawModel
+from teal_dagster.project.project import Project
 
 # Definitions are many small objects that all stay. At Python's default, fruitless searches for garbage among them
 # take a quarter of a load.
@@ -55,7 +57,7 @@ def teal_definitions(
         project = load_project(project)
     for warning in project.warnings:
         logging.getLogger("teal_dagster").warning("%s", warning)
-    raw = [name for name, model in project.models.items() if model.kind == "raw"]
+    raw = [name for name, model in project.models.items() if isinstance(model, RawModel)]
     for name in (executors or {}).keys() - set(raw):
         raise UsageError(f"`executors` names '{name}', which is not a raw asset.{did_you_mean(name, raw)}")
 
@@ -80,7 +82,7 @@ def definitions_for(
     metadata: Mapping[str, Any] | None = None,
 ) -> dg.Definitions:
     """Define just these models and checks, and the main job over them."""
-    names, project, factory = specs.names, specs.project, AssetFactory(specs)
+    names, project, factory = specs.names, specs.project, AssetFactory(specs, executors or {})
     built = {model.name for model in models}
     defined = built | {check.model for check in checks if check.blocking}
     assets = [factory.asset(model) for name, model in project.models.items() if name in defined]
@@ -94,7 +96,7 @@ def definitions_for(
 
     resources = {names.run_resource: run_resource(names)}
     for name, connection in project.connections.items():
-        resources[names.io_manager(name)] = io_manager(specs, name, executors or {})
+        resources[names.io_manager(name)] = io_manager(specs, name)
         if connection.type_name == "duckdb":
             resources[names.duckdb_resource(name)] = duckdb_resource(names.run_resource, name)
     return dg.Definitions(

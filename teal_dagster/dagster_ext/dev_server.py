@@ -114,7 +114,7 @@ class DevServer:
 
     def reload(self) -> None:
         body = json.dumps({"query": _RELOAD, "variables": {"name": self.location}}).encode()
-        request = urllib.request.LaunchRequest(f"{self.url}/graphql", body, {"Content-Type": "application/json"})
+        request = urllib.request.Request(f"{self.url}/graphql", body, {"Content-Type": "application/json"})
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         # The server may still be starting.
         while True:

@@ -2,82 +2,79 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import dagster as dg
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.failures import reporting
 from teal_dagster.dagster_ext.specs import Specs
-from teal_dagster.engine.materialize.database import build
-from teal_dagster.engine.materialize.python import Executor, run_python
-from teal_dagster.engine.materialize.refresh import why_not_refreshed
+from teal_dagster.dagster_ext.steps import check_fields
+from teal_dagster.engine.materialize.base import BuildRequest
+from teal_dagster.engine.materialize.build import build
 from teal_dagster.engine.materialize.user_frames import store_frame
-from teal_dagster.engine.metadata.sources import ExternalSource
-from teal_dagster.engine.results import Blocked, BuildRequest
+from teal_dagster.engine.results import Blocked, ExternalSource
 from teal_dagster.engine.run import Run, backend_class
-from teal_dagster.engine.transfer.upstreams import Rows, Upstream
+from teal_dagster.engine.transfer.rows import Rows
+from teal_dagster.engine.transfer.upstreams import upstream_of
 from teal_dagster.errors import TealError
 from teal_dagster.project.handover import Handover
+from teal_dagster.project.resolver import Relation
 
 #: In the metadata of an input of our own steps: the model that it stands for.
-SOURCE = "teal/model"
+UPSTREAM = "teal/model"
 _DEFAULT_SCHEMA = "public"
 
 
 class ConnectionIOManager(dg.IOManager):
-    def __init__(self, run: Run, connection: str, specs: Specs, executors: Mapping[str, Executor]) -> None:
-        self.run, self.connection, self.specs, self.executors = run, connection, specs, executors
+    def __init__(self, run: Run, connection: str, specs: Specs) -> None:
+        self.run, self.connection, self.specs = run, connection, specs
 
     def handle_output(self, context: dg.OutputContext, obj: object) -> Iterator[dg.DagsterEvent]:  # type: ignore[override]
+        """Materialize a model, or store the frame that a user's own asset returned."""
+        write = (
+            partial(self._materialize, context, obj)
+            if isinstance(obj, BuildRequest)
+            else partial(self._store, context, obj)
+        )
         try:
-            context.add_output_metadata(reporting(partial(self._write, context, obj)))
+            context.add_output_metadata(reporting(write))
         except dg.Failure:
-            if isinstance(obj, BuildRequest) and not all(
-                check_result.passed for check_result in obj.check_results.values()
-            ):
-                yield from obj.refusal_events(obj.check_results)
+            # Dagster would drop the results of the blocking tests.
+            yield from dg.OpExecutionContext.get().consume_events()
             raise
 
     def load_input(self, context: dg.InputContext) -> Any:
-        if name := (context.definition_metadata or {}).get(SOURCE):
-            return Upstream(self.run, self.run.project.models[name], context.log.warning)
+        """Give a model's rows: unread to our own steps, which read them under their lock, and loaded to a user's."""
+        if name := (context.definition_metadata or {}).get(UPSTREAM):
+            return upstream_of(self.run, self.run.project.models[name], context.log.warning)
         return reporting(partial(self._read, context))
 
-    def _write(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
-        if not isinstance(value, BuildRequest):
-            return self._write_users_frame(context, value)
-        if value.model.name in self.run.task.full_refresh and (why := why_not_refreshed(value.model)):
-            context.log.warning(f"The full refresh leaves the rows of {value.model.name} as they are: {why}.")
+    def _materialize(self, context: dg.OutputContext, request: BuildRequest) -> dict[str, Any]:
         try:
-            if value.model.kind == "raw":
-                built = run_python(self.run, value, context.log, self.executors.get(value.model.name))
-            elif value.model.output:
-                from teal_dagster.engine.materialize.file import write_output
-
-                built = write_output(self.run, value, context.log.warning)
-            else:
-                built = build(self.run, value, context.log.warning)
+            result = build(self.run, request, context.log)
         except Blocked as blocked:
-            value.check_results = blocked.check_results
+            for check, one in blocked.check_results.items():
+                fields = check_fields(check, self.specs.check_key(check), one)
+                evaluation: Any = dg.AssetCheckEvaluation(**fields, blocking=True)
+                dg.OpExecutionContext.get().log_event(evaluation)
             raise
-        if self.specs.calendar and built.window and self.run.task.catches_up:
+        if self.specs.calendar and result.window and self.run.task.catches_up:
             # Dagster records the run's own partition, which is the last.
-            for key in self.specs.calendar.keys_in(built.window)[:-1]:
+            for key in self.specs.calendar.keys_in(result.window)[:-1]:
                 context.log_event(dg.AssetMaterialization(context.asset_key, partition=key))
         # Not as the output's metadata, which Dagster stores twice, and again for each partition of a range.
         last = context.asset_partition_key_range.end if context.has_asset_partitions else None
-        details = metadata.details(built, value.model, self._key, context.log.warning)
+        details = metadata.details(result, request.model, self._key, context.log.warning)
         dg.AssetExecutionContext.get().add_asset_metadata(details, context.asset_key, partition_key=last)
-        return metadata.of_build(built)
+        return metadata.of_build(result)
 
     def _key(self, source: str | ExternalSource) -> dg.AssetKey:
         return self.specs.key(source) if isinstance(source, str) else self.specs.external_key(source)
 
-    def _write_users_frame(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
+    def _store(self, context: dg.OutputContext, value: object) -> dict[str, Any]:
         if context.has_asset_partitions:
             raise TealError("This IO manager replaces the whole table, so it refuses a partitioned asset.")
         relation = self._relation(context)
@@ -94,11 +91,12 @@ class ConnectionIOManager(dg.IOManager):
         stream = wanted is pa.RecordBatchReader
         if context.has_asset_key and context.asset_key in self.specs.models_by_key:
             model = self.run.project.models[self.specs.models_by_key[context.asset_key]]
-            how = Handover.RESULT if model.kind == "custom" else Handover.RELATION
             window = None
             if self.specs.calendar and model.profile.partition_by and context.has_asset_partitions:
                 window = self.specs.calendar.between(*context.asset_partitions_time_window)
-            value = Upstream(self.run, model, context.log.warning).to_python(how, window=window, stream=stream)
+            value = upstream_of(self.run, model, context.log.warning).to_python(
+                Handover.RESULT, window=window, stream=stream
+            )
         else:
             with self.run.session(self.connection, context.log.warning) as session:
                 value = Rows.of(session, self._relation(context)).to_arrow(stream=stream)
@@ -111,11 +109,11 @@ class ConnectionIOManager(dg.IOManager):
         return backend_class(self.run.project, self.connection).relation(schema, name)
 
 
-def io_manager(specs: Specs, connection: str, executors: Mapping[str, Executor]) -> dg.IOManagerDefinition:
+def io_manager(specs: Specs, connection: str) -> dg.IOManagerDefinition:
     run_key = specs.names.run_resource
 
     @dg.io_manager(required_resource_keys={run_key}, description=f"Writes and reads the connection '{connection}'.")
     def teal_io_manager(context: dg.InitResourceContext) -> ConnectionIOManager:
-        return ConnectionIOManager(getattr(context.resources, run_key), connection, specs, executors)
+        return ConnectionIOManager(getattr(context.resources, run_key), connection, specs)
 
     return teal_io_manager

@@ -20,8 +20,8 @@ from teal_dagster.dagster_ext.instance import alive, open_instance
 from teal_dagster.dagster_ext.names import Names
 from teal_dagster.dagster_ext.progress import Progress
 from teal_dagster.dagster_ext.specs import Specs
-from teal_dagster.engine.results import LaunchRequest, Listener
-from teal_dagster.project.model import Project
+from teal_dagster.engine.launching import LaunchRequest, Listener
+from teal_dagster.project.project import Project
 
 _REPOSITORY = "__repository__"
 

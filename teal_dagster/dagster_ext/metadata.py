@@ -10,12 +10,13 @@ from typing import Any
 
 import dagster as dg
 
-from teal_dagster.engine.metadata.sources import ExternalSource
-from teal_dagster.engine.results import BuildResult, CheckResult
-from teal_dagster.engine.run import relation_of
+from teal_dagster.engine.results import BuildResult, CheckResult, ExternalSource
 from teal_dagster.errors import Place
-from teal_dagster.project.model import Check, Model, Project
+from teal_dagster.project.checks import Check, SqlCheck
+from teal_dagster.project.model import Model, RawModel
+from teal_dagster.project.project import Project
 from teal_dagster.secrets import mask, mask_name, mask_path
+from teal_dagster.teckel.model import OutputModel
 
 ROW_COUNT = "dagster/row_count"
 TABLE_NAME = "dagster/table_name"
@@ -28,20 +29,18 @@ _KeyOf = Callable[[str | ExternalSource], dg.AssetKey]
 
 def of_model(project: Project, model: Model) -> dict[str, Any]:
     metadata: dict[str, Any] = {"teal/connection": model.connection}
-    if model.pipeline and model.output:
-        metadata |= {
-            "dagster/uri": mask_path(model.output.file.path),
-            "teal/source": _code(mask(model.pipeline.text), "yaml"),
-        }
-    elif model.in_database:
-        metadata |= {TABLE_NAME: str(relation_of(project, model)), "teal/source": _code(mask(model.template.text))}
-    if model.kind != "raw" or model.python:
-        metadata |= _link(project, Place(model.file))
-    return metadata
+    if isinstance(model, OutputModel):
+        metadata["dagster/uri"] = mask_path(model.output.file.path)
+    if model.in_database:
+        metadata[TABLE_NAME] = str(project.resolver.relation(model))
+    if model.source and not isinstance(model, RawModel):
+        metadata["teal/source"] = _code(mask(model.source), model.language)
+    return metadata | (_link(project, Place(model.file)) if model.source else {})
 
 
 def of_check(project: Project, check: Check) -> dict[str, Any]:
-    return _link(project, check.place) | ({} if check.rule else {"teal/source": _code(mask(check.template.text))})
+    source = {"teal/source": _code(mask(check.template.text))} if isinstance(check, SqlCheck) else {}
+    return _link(project, check.place) | source
 
 
 def _link(project: Project, place: Place) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from teal_dagster.project.model import Check, Project
+from teal_dagster.project.checks import Check, ColumnCheck
+from teal_dagster.project.project import Project
 from teal_dagster.project.triggers import Trigger
 
 #: On each of our steps: `cores` from config.yaml, or 0.
@@ -78,4 +79,6 @@ class Names:
         return step if check.blocking else f"{step}__{self.check(check)}"
 
     def check(self, check: Check) -> str:
-        return identifier(*(check.name.removeprefix(f"{check.model}.") if check.rule else check.name).split("."))
+        return identifier(
+            *(check.name.removeprefix(f"{check.model}.") if isinstance(check, ColumnCheck) else check.name).split(".")
+        )

@@ -11,7 +11,7 @@ from dagster import DagsterEventType as Type
 
 from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.specs import Specs
-from teal_dagster.engine.results import LaunchRequest, Listener, StepResult
+from teal_dagster.engine.launching import LaunchRequest, Listener, StepResult
 from teal_dagster.secrets import mask
 
 

@@ -10,10 +10,13 @@ from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.names import Names, plain
 from teal_dagster.dagster_ext.partitions import Calendar
 from teal_dagster.dagster_ext.translator import AssetData, TealTranslator
-from teal_dagster.engine.metadata.sources import ExternalSource, external_sources
+from teal_dagster.engine.metadata.sources import external_sources
+from teal_dagster.engine.results import ExternalSource
 from teal_dagster.engine.run import remember_template_secrets
 from teal_dagster.errors import UsageError
-from teal_dagster.project.model import Check, Model
+from teal_dagster.project.checks import Check
+from teal_dagster.project.model import Model
+from teal_dagster.teckel.model import OutputModel
 
 _FILES = "files"
 
@@ -85,4 +88,4 @@ class Specs:
     def _kinds(self, model: Model) -> set[str]:
         if model.in_database:
             return {self.project.connections[model.connection].type_name, model.kind}
-        return {"duckdb", model.output.file.format} if model.output else {"python"}
+        return {"duckdb", model.output.file.format} if isinstance(model, OutputModel) else {model.language}

@@ -10,44 +10,36 @@ import dagster as dg
 from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.failures import reporting
 from teal_dagster.engine.checks.runner import run_checks
-from teal_dagster.engine.results import BuildRequest, CheckResult
+from teal_dagster.engine.materialize.base import BuildRequest
+from teal_dagster.engine.results import CheckResult
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.transfer.upstreams import Upstream
-from teal_dagster.project.model import Check
+from teal_dagster.project.checks import Check
 
 KeyOf = Callable[[Check], dg.AssetCheckKey]
 
 
-def model_events(order: BuildRequest, context: dg.OpExecutionContext, key_of: KeyOf) -> Iterator[Any]:
-    """The IO manager takes the Output, builds, and leaves the blocking tests' verdicts in the order."""
-
-    def record_refusal(check_results: Mapping[Check, CheckResult]) -> list[dg.DagsterEvent]:
-        # A step that fails in its IO manager never gets to yield its results.
-        for check, check_result in check_results.items():
-            evaluation: Any = dg.AssetCheckEvaluation(**_outcome(check, key_of(check), check_result), blocking=True)
-            context.log_event(evaluation)
-        return list(context.consume_events())
-
-    order.refusal_events = record_refusal
-    yield dg.Output(order)
-    for check, check_result in order.check_results.items():
-        yield dg.AssetCheckResult(**_outcome(check, key_of(check), check_result))
+def model_events(run: Run, request: BuildRequest, key_of: KeyOf) -> Iterator[Any]:
+    """The IO manager takes the Output and builds it, blocking tests included."""
+    yield dg.Output(request)
+    for check, result in run.results[request.model.name].check_results.items():
+        yield dg.AssetCheckResult(**check_fields(check, key_of(check), result))
 
 
 def check_events(
-    run: Run, checks: Sequence[Check], sources: Mapping[str, Upstream], context: dg.OpExecutionContext, key_of: KeyOf
+    run: Run, checks: Sequence[Check], upstreams: Mapping[str, Upstream], context: dg.OpExecutionContext, key_of: KeyOf
 ) -> Iterator[dg.AssetCheckResult]:
     try:
-        check_results = reporting(lambda: run_checks(run, checks, sources, context.log.warning))
+        check_results = reporting(lambda: run_checks(run, checks, upstreams, context.log.warning))
     except dg.Failure as failure:
         if checks[0].severity == "error":
             raise
-        outcome = _outcome(checks[0], key_of(checks[0]), CheckResult(0))
+        outcome = check_fields(checks[0], key_of(checks[0]), CheckResult(0))
         outcome.update(passed=False, description=failure.description, metadata={})
         yield dg.AssetCheckResult(**outcome)
         return
     for check, check_result in check_results.items():
-        yield dg.AssetCheckResult(**_outcome(check, key_of(check), check_result))
+        yield dg.AssetCheckResult(**check_fields(check, key_of(check), check_result))
     # Dagster fails a run only for a failed step.
     if failed := [
         one.summary(check) for check, one in check_results.items() if not one.passed and check.severity == "error"
@@ -55,7 +47,7 @@ def check_events(
         raise dg.Failure("\n".join(failed), allow_retries=False)
 
 
-def _outcome(check: Check, key: dg.AssetCheckKey, check_result: CheckResult) -> dict[str, Any]:
+def check_fields(check: Check, key: dg.AssetCheckKey, check_result: CheckResult) -> dict[str, Any]:
     return {
         "asset_key": key.asset_key,
         "check_name": key.name,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import dagster as dg
 
-from teal_dagster.engine.metadata.sources import ExternalSource
+from teal_dagster.engine.results import ExternalSource
 from teal_dagster.project.model import Model
 
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 from teal_dagster.backends.statements import Statement, split
 from teal_dagster.engine.run import backend_class
-from teal_dagster.engine.side_tables import copy_table
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import DatabaseError, Place
+from teal_dagster.project.checks import Check, SqlCheck
 from teal_dagster.project.findings import mistake
-from teal_dagster.project.handover import copy_name, handovers
-from teal_dagster.project.model import Check, Model, Project
+from teal_dagster.project.handover import handovers
+from teal_dagster.project.model import Model, SqlModel, ViewModel
+from teal_dagster.project.project import Project
 from teal_dagster.secrets import remember_if_secret
 from teal_dagster.templates import Rendered, Values
 
@@ -25,11 +26,11 @@ class RenderedSql:
     rendered: Rendered
 
     @property
-    def sql(self) -> str:
+    def text(self) -> str:
         return self.rendered.sql
 
     def statements(self) -> list[Statement]:
-        return split(self.sql, self.dialect)
+        return split(self.text, self.dialect)
 
     def query(self) -> Statement:
         """Return the one statement that every kind but `custom` must be."""
@@ -62,15 +63,15 @@ class RenderedSql:
 def copy_reference(project: Project, consumer: Model | Check, producer: Model) -> str:
     """Return what a Ref prints when the producer's rows are copied to the consumer."""
     backend = backend_class(project, consumer.connection)
-    if isinstance(consumer, Model) and consumer.kind == "view":
-        lasting = copy_table(consumer, producer)
+    if isinstance(consumer, ViewModel):
+        lasting = project.resolver.copy_table(consumer, producer)
         return backend.spell(lasting.schema or "", lasting.name)
-    return backend.spell(copy_name(producer))
+    return backend.spell(project.resolver.copy_name(producer))
 
 
 def render(
     project: Project,
-    node: Model | Check,
+    node: SqlModel | SqlCheck,
     task: Task,
     *,
     references: Mapping[str, str] | None = None,
@@ -84,8 +85,7 @@ def render(
     window = task.window or (project.partitions and project.partitions.everything())
 
     def ref(name: str) -> str:
-        model = project.models[name]
-        return references.get(name) or backend.spell(model.stage, model.table)
+        return references.get(name) or backend.spell(*project.resolver.parts(project.models[name]))
 
     values = Values(
         dialect=backend.dialect,

@@ -14,6 +14,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -83,6 +84,13 @@ class ResultFile:
         return pickle.loads(base64.b64decode(self.reader.schema.metadata[_VALUE]))
 
 
+@dataclass
+class ResultDraft(ResultFile):
+    #: Of a frame.
+    rows: int | None
+    publish: Callable[[], None]
+
+
 class ResultStore:
     """The files under one folder or URL, by their paths below it."""
 
@@ -90,8 +98,9 @@ class ResultStore:
         self.files, self.folder = fsspec.url_to_fs(url)
         self.is_local = "local" in self.files.protocol
 
-    def keep(self, path: str, model: Model, value: object, enforce: Callable[[ResultFile], None]) -> int | None:
-        """Write or replace a file, unless `admit` raises at the sight of it. Return a frame's row count."""
+    @contextmanager
+    def draft(self, path: str, model: Model, value: object) -> Iterator[ResultDraft]:
+        """Write a file aside. It is removed unless the block publishes it."""
         marks = {_FORMAT: str(FORMAT_VERSION), _CODE_VERSION: model.code_version}
         reader = as_reader(value)
         if reader is None:
@@ -104,9 +113,8 @@ class ResultStore:
                     writer.write_batch(batch)
                     rows += len(batch)
             with self.files.open(new, "rb") as file:
-                enforce(ResultFile(pa.ipc.open_stream(file)))
-            self.files.mv(new, f"{self.folder}/{path}")
-        return None if reader is None else rows
+                publish = partial(self.files.mv, new, f"{self.folder}/{path}")
+                yield ResultDraft(pa.ipc.open_stream(file), None if reader is None else rows, publish)
 
     @contextmanager
     def _scratch_file(self, path: str) -> Iterator[str]:
@@ -117,18 +125,17 @@ class ResultStore:
                 _remove_abandoned(Path(self.folder, folder))
                 stack.callback(Path(f"{new}.lock").unlink, missing_ok=True)
                 stack.enter_context(FileLock(f"{new}.lock"))
-            self.remove_old(f"{folder}/*.new")
+            self.remove_all(f"{folder}/*.new", older_than=_ABANDONED_SECONDS)
             try:
                 yield new
             finally:
                 with suppress(FileNotFoundError):
                     self.files.rm_file(new)
 
-    def remove_old(self, pattern: str, but: str = "") -> None:
-        """Remove what killed runs left. A recent file may be another run's."""
+    def remove_all(self, pattern: str, *, but: str = "", older_than: float = 0) -> None:
         for path in set(self.files.glob(f"{glob.escape(self.folder)}/{pattern}")) - {f"{self.folder}/{but}"}:
             with suppress(FileNotFoundError, NotImplementedError):
-                if time.time() - self.files.modified(path).timestamp() > _ABANDONED_SECONDS:
+                if not older_than or time.time() - self.files.modified(path).timestamp() > older_than:
                     self.files.rm_file(path)
 
     def remove(self, path: str) -> bool:
@@ -147,7 +154,7 @@ class ResultStore:
             try:
                 reader = pa.ipc.open_stream(file)
             except pa.ArrowException:
-                raise TealError(f"The kept result {whole} is damaged. Run its model again.") from None
+                raise TealError(f"The stored result {whole} is damaged. Run its model again.") from None
             if int(reader.schema.metadata[_FORMAT]) > FORMAT_VERSION:
                 raise TealError(f"{whole} was written by a later teal-dagster. Upgrade teal-dagster.")
             yield ResultFile(reader)

@@ -1,32 +1,14 @@
-"""What a launcher asks for and what it hears back, in terms that need no Dagster."""
+"""What building a model or running a test gives back."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Literal
 
 from teal_dagster.errors import TealError
-from teal_dagster.project.model import Check, Model
+from teal_dagster.project.checks import Check
 from teal_dagster.project.partitions import Window
-
-if TYPE_CHECKING:
-    from teal_dagster.engine.metadata.lineage import Origin
-    from teal_dagster.engine.transfer.upstreams import Upstream
-
-Status = Literal["ok", "warned", "failed", "skipped"]
-
-
-@dataclass(frozen=True)
-class LaunchRequest:
-    models: Sequence[Model]
-    checks: Sequence[Check]
-    task_name: str = ""
-    input_data: str = ""
-    full_refresh: Sequence[str] = ()
-    partition: str = ""
-    threads: int = 0
-    ephemeral: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,27 +31,29 @@ class Blocked(TealError):
     retryable = False
 
     def __init__(self, check_results: Mapping[Check, CheckResult]) -> None:
-        failed = [check.name for check, check_result in check_results.items() if not check_result.passed]
+        failed = [check.name for check, result in check_results.items() if not result.passed]
         super().__init__(f"Blocked by {', '.join(failed)}. The new rows were not published.")
         self.check_results = check_results
 
 
-@dataclass
-class BuildRequest:
-    """A model to build. It is rendered only under its turn, where IsIncremental() holds still."""
+@dataclass(frozen=True, order=True)
+class ExternalSource:
+    """A file, or a table that is no model."""
 
-    model: Model
-    sources: Mapping[str, Upstream] = field(default_factory=dict)
-    #: The blocking checks that the run includes.
-    gate: Sequence[Check] = ()
-    #: The runs in which this step may have committed and then failed.
-    earlier_tries: frozenset[str] = frozenset()
-    check_results: Mapping[Check, CheckResult] = field(default_factory=dict)
-    #: Records the verdicts of a blocked build with the orchestrator, and returns its events.
-    refusal_events: Callable[[Mapping[Check, CheckResult]], Sequence[Any]] = lambda _: ()
+    kind: Literal["file", "table"]
+    #: The file's path, or the parts of the table's name.
+    parts: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.parts)
 
 
-@dataclass
+#: For each column, the columns of models and of outside sources that it comes from.
+Lineage = dict[str, list[tuple[str | ExternalSource, str]]]
+
+
+@dataclass(frozen=True)
 class BuildResult:
     sql: str = ""
     #: None where there are no rows to count, as for a view.
@@ -77,29 +61,9 @@ class BuildResult:
     row_count: int | None = None
     #: Each name with its type.
     columns: dict[str, str] = field(default_factory=dict)
-    #: For each column, the columns of models and of outside sources that it comes from.
-    lineage: dict[str, list[Origin]] = field(default_factory=dict)
+    lineage: Lineage = field(default_factory=dict)
     seconds: float = 0.0
     #: What a partitioned model replaced.
     window: Window | None = None
-
-
-@dataclass
-class StepResult:
-    node: Model | Check
-    status: Status = "skipped"
-    seconds: float = 0.0
-    #: Written by a model, or failing a test.
-    rows: int | None = None
-    message: str = ""
-    sample: list[dict[str, str | None]] = field(default_factory=list)
-
-
-class Listener(Protocol):
-    """Called from the threads that run the steps."""
-
-    def started(self, node: Model | Check) -> None: ...
-
-    def finished(self, outcome: StepResult) -> None: ...
-
-    def logged(self, level: int, message: str) -> None: ...
+    #: Of its blocking tests.
+    check_results: Mapping[Check, CheckResult] = field(default_factory=dict)

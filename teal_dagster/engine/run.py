@@ -5,23 +5,25 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, cast
 from urllib.parse import quote
 
-from teal_dagster.backends.base import Backend, Relation
+from teal_dagster.backends.base import Backend
 from teal_dagster.backends.session import Session
+from teal_dagster.engine.results import BuildResult
 from teal_dagster.engine.task import Task
 from teal_dagster.engine.working_directory import working_in
 from teal_dagster.errors import Cancelled, TealError
 from teal_dagster.project.files import STATE_FOLDER, expanded, home_folder, state_folder
-from teal_dagster.project.model import Model, Project
+from teal_dagster.project.model import Model
+from teal_dagster.project.project import Project
 from teal_dagster.secrets import remember_if_secret, remember_names
 
 if TYPE_CHECKING:
-    from teal_dagster.engine.result_store import ResultFile, ResultStore
+    from teal_dagster.engine.result_store import ResultDraft, ResultStore
 
 Notify = Callable[[str], None]
 
@@ -30,20 +32,16 @@ def backend_class(project: Project, connection: str) -> type[Backend]:
     return cast(type[Backend], project.connections[connection].backend)
 
 
-def relation_of(project: Project, model: Model) -> Relation:
-    return backend_class(project, model.connection).relation(model.stage, model.table)
-
-
 def remember_template_secrets(project: Project) -> None:
     """Mask the whole project's secrets: a row that one step stored may surface in another step's process."""
-    templates = [model.template for model in project.models.values()] + [check.template for check in project.checks]
+    templates = [template for node in project.nodes for template in node.templates]
     for name, default in {read for template in templates for read in template.env_reads.items()}:
         remember_if_secret(name, os.environ.get(name, ""))
         remember_if_secret(name, default)
     for connection in project.connections.values():
         connection.config.remember_secrets()
     remember_names(piece.text for template in templates for piece in template.plain_texts)
-    remember_names(model.pipeline.text for model in project.models.values() if model.pipeline)
+    remember_names(model.source for model in project.models.values() if model.language == "yaml")
     remember_names(name for model in project.models.values() for name in (model.name, model.file))
 
 
@@ -54,15 +52,15 @@ class Run:
         self.project, self.task, self.frames_path = project, task, frames_path
         #: The connections whose bookkeeping table is known to exist.
         self.prepared: set[str] = set()
-        #: The column names of the models that this process has built.
-        self.columns: dict[str, list[str]] = {}
+        #: Of the models that this process has built.
+        self.results: dict[str, BuildResult] = {}
         self._backends: dict[str, Backend] = {}
         self._lock = threading.Lock()
         self._cancelled = False
         remember_template_secrets(project)
 
     @cached_property
-    def kept(self) -> ResultStore:
+    def result_store(self) -> ResultStore:
         from teal_dagster.engine.result_store import ResultStore
 
         base = self.frames_path or self.project.config.setting("frames_path")
@@ -77,12 +75,10 @@ class Run:
         parts = self.project.name, Path(self.project.config_file).stem, f"{model.name}.arrow"
         return "/".join(quote(part, safe="") for part in parts)
 
-    def keep(
-        self, path: str, model: Model, value: object, enforce: Callable[[ResultFile], None] = lambda _: None
-    ) -> int | None:
-        if self.kept.folder.startswith(str(self.project.root / STATE_FOLDER)):
+    def draft_result(self, path: str, model: Model, value: object) -> AbstractContextManager[ResultDraft]:
+        if self.result_store.folder.startswith(str(self.project.root / STATE_FOLDER)):
             state_folder(self.project.root)
-        return self.kept.keep(path, model, value, enforce)
+        return self.result_store.draft(path, model, value)
 
     def backend(self, name: str) -> Backend:
         with self._lock:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.session import Session, subquery
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
+from teal_dagster.project.resolver import Relation
 
 
 @dataclass

@@ -8,8 +8,8 @@ import uuid
 from dataclasses import dataclass, field
 
 from teal_dagster.errors import UsageError
-from teal_dagster.project.model import Project
 from teal_dagster.project.partitions import Window
+from teal_dagster.project.project import Project
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import TypeVar
 from teal_dagster.errors import Place, did_you_mean, nearest
 from teal_dagster.project.files import MODELS, PROFILE, TESTS, files_under, read_text
 from teal_dagster.project.findings import Findings
-from teal_dagster.project.model import Model
+from teal_dagster.project.model import SQL_KINDS, Model, RawModel, TableModel
 from teal_dagster.project.profiles import ModelProfile, ProjectProfile, Stage, TestProfile
 from teal_dagster.project.yaml_text import Block, parse_yaml
 from teal_dagster.templates import Template, Templates
@@ -23,7 +23,7 @@ P = TypeVar("P", ModelProfile, TestProfile)
 
 
 @dataclass(frozen=True)
-class Test:
+class TestFile:
     name: str
     template: Template
     profile: TestProfile
@@ -50,8 +50,8 @@ class AssetReader:
         connection = profile.connection if profile else ""
         return [model for stage in stages for model in self._stage(stage, found.get(stage.name, {}), connection)]
 
-    def tests(self) -> dict[str, Test]:
-        tests: dict[str, Test] = {}
+    def tests(self) -> dict[str, TestFile]:
+        tests: dict[str, TestFile] = {}
         for (*folders, stem), file in self._sql_files(TESTS):
             name = ".".join([*(folders or [ROOT_STAGE]), stem])
             if len(folders) > 1:
@@ -59,7 +59,7 @@ class AssetReader:
             elif name in tests:
                 self.findings.error(Place(file), f"This test has the same name as {tests[name].template.file}.")
             else:
-                tests[name] = Test(name, *self._read(file, TestProfile))
+                tests[name] = TestFile(name, *self._read(file, TestProfile))
         return tests
 
     def _sql_files(self, folder: str) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -109,7 +109,8 @@ class AssetReader:
             if profile.materialization == "raw" and table not in raw:
                 self.findings.error(profile.at("materialization"), f"A raw asset is Python, declared in {PROFILE}.")
             upstreams = _raw_upstreams(profile) | dict(template.refs)
-            yield Model(stage.name, table, file, profile, profile.connection or connection, template, upstreams)
+            kind = SQL_KINDS.get(profile.materialization, TableModel)
+            yield kind(stage.name, table, file, profile, profile.connection or connection, upstreams, template)
 
     def _raw(self, stage: str, table: str, profile: ModelProfile, connection: str) -> Model:
         file, python = f"{MODELS}/{stage}/{table}.py", None
@@ -121,8 +122,7 @@ class AssetReader:
                     ast.parse(python, file)
                 except SyntaxError as error:
                     self.findings.error(Place(file, error.lineno or 1), f"Invalid Python: {error.msg}.")
-        template, upstreams = self.templates.parse(file, ""), _raw_upstreams(profile)
-        return Model(stage, table, file, profile, profile.connection or connection, template, upstreams, python)
+        return RawModel(stage, table, file, profile, profile.connection or connection, _raw_upstreams(profile), python)
 
     def _read(self, file: str, schema: type[P]) -> tuple[Template, P]:
         text, block = "", Block(Place(file, 1))

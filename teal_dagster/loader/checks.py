@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from teal_dagster.errors import Place, did_you_mean
-from teal_dagster.loader.assets import ROOT_STAGE, Test
+from teal_dagster.loader.assets import ROOT_STAGE, TestFile
+from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
 from teal_dagster.project.files import TESTS
 from teal_dagster.project.findings import Findings
-from teal_dagster.project.model import Check, ColumnRule, Model
+from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import Severity, TestProfile
-from teal_dagster.templates import Template
 
 
 class CheckPlanner:
@@ -21,14 +21,14 @@ class CheckPlanner:
         self.models, self.connection, self.findings = models, connection, findings
         self.rank = {name: position for position, name in enumerate(models)}
 
-    def place(self, tests: Mapping[str, Test], no_template: Template) -> list[Check]:
+    def place(self, tests: Mapping[str, TestFile]) -> list[Check]:
         checks = {(check.model, check.name): check for check in self._listed(tests)}
         listed = {name for _, name in checks}
         unlisted = [self._unlisted(test) for test in tests.values() if self.models and test.name not in listed]
-        columns = [check for model in self.models.values() for check in self._on_columns(model, no_template)]
+        columns = [check for model in self.models.values() for check in self._on_columns(model)]
         return [*columns, *checks.values(), *unlisted]
 
-    def _listed(self, tests: Mapping[str, Test]) -> Iterator[Check]:
+    def _listed(self, tests: Mapping[str, TestFile]) -> Iterator[Check]:
         for model in self.models.values():
             for listing in model.profile.tests:
                 if listing.name in tests:
@@ -38,7 +38,7 @@ class CheckPlanner:
                 hint = did_you_mean(listing.name, tests, f"A test stage.name is the file {TESTS}/<stage>/<name>.sql.")
                 self.findings.error(place, f"No test is named '{listing.name}'.{hint}")
 
-    def _unlisted(self, test: Test) -> Check:
+    def _unlisted(self, test: TestFile) -> Check:
         refs = self._refs(test)
         last = refs[-1] if refs else list(self.models)[-1]
         if test.profile.blocking:
@@ -47,20 +47,20 @@ class CheckPlanner:
             # Teal never ran it, so it must not fail a project that works there.
             return self._check(test, last, test.profile, "warn")
         # A script may change any table, and a test with no Ref may read any.
-        also = [name for name, model in self.models.items() if model.kind in ("custom", "raw") or not refs]
+        also = [name for name, model in self.models.items() if model.has_side_effects or not refs]
         return self._check(test, last, test.profile, "error", also)
 
-    def _refs(self, test: Test) -> list[str]:
+    def _refs(self, test: TestFile) -> list[str]:
         return sorted((ref for ref in test.template.refs if ref in self.rank), key=self.rank.__getitem__)
 
     def _check(
-        self, test: Test, model: str, listing: TestProfile, default: Severity, also: Iterable[str] = ()
+        self, test: TestFile, model: str, listing: TestProfile, default: Severity, also: Iterable[str] = ()
     ) -> Check:
         own, refs = test.profile, self._refs(test)
         severity = listing.severity or own.severity or default
         blocking = severity == "error" and bool(own.blocking if listing.blocking is None else listing.blocking)
         connection = self.models[model if model in refs else refs[-1]].connection if refs else self.connection
-        return Check(
+        return SqlCheck(
             name=test.name,
             model=model,
             template=test.template,
@@ -75,7 +75,7 @@ class CheckPlanner:
             waits_for=tuple(name for name in dict.fromkeys([*refs, *also]) if name != model),
         )
 
-    def _on_columns(self, model: Model, no_template: Template) -> Iterator[Check]:
+    def _on_columns(self, model: Model) -> Iterator[Check]:
         seen = Counter[str]()
         for column in model.profile.columns:
             for test in column.tests:
@@ -88,17 +88,20 @@ class CheckPlanner:
                 name = f"{model.name}.{column.name}.{test.kind}"
                 seen[name] += 1
                 values = tuple(value for value in test.accepted_values if value is not None)
-                yield Check(
+                yield ColumnCheck(
                     name=name if seen[name] == 1 else f"{name}_{seen[name]}",
                     model=model.name,
-                    template=no_template,
                     place=place,
                     connection=model.connection,
                     description=f"`{column.name}`: {test.kind} {test.references or ', '.join(values)}".strip(),
                     severity=test.severity,
                     blocking=test.severity == "error",
                     waits_for=(parent,) if parent not in ("", model.name) else (),
-                    rule=ColumnRule(column.name, test.kind, values, parent, parent_column),
+                    column=column.name,
+                    rule=test.kind,
+                    values=values,
+                    parent=parent,
+                    parent_column=parent_column,
                 )
 
 
@@ -107,6 +110,7 @@ def with_blocking_upstreams(models: Mapping[str, Model], checks: Iterable[Check]
     result = dict(models)
     for check in checks:
         if check.blocking and check.waits_for:
-            more = {name: check.template.refs.get(name, check.place) for name in check.waits_for}
+            refs = check.template.refs if isinstance(check, SqlCheck) else {}
+            more = {name: refs.get(name, check.place) for name in check.waits_for}
             result[check.model] = replace(result[check.model], upstreams=more | dict(result[check.model].upstreams))
     return result

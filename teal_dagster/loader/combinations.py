@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.handover import Handover, handovers, relays
-from teal_dagster.project.model import Model, Project
+from teal_dagster.project.model import Model, ScriptModel, ViewModel
 from teal_dagster.project.partitions import window_names
+from teal_dagster.project.project import Project
 from teal_dagster.templates import Template
 
 
@@ -16,7 +17,7 @@ def check_profile(model: Model, has_partitions: bool, findings: Findings) -> Non
         findings.error(profile.at(key), f"'{key}' {why}")
 
     for key in given & {"strategy", "partition_by"}:
-        if model.kind != "incremental":
+        if not model.is_incremental:
             refuse(key, f"needs 'materialization: incremental', and this model is a {model.kind}.")
     if profile.strategy != "append" and not profile.primary_key_fields:
         findings.error(profile.at("strategy"), f"'strategy: {profile.strategy}' needs 'primary_key_fields'.")
@@ -49,16 +50,16 @@ def check_support(project: Project, model: Model, findings: Findings) -> None:
     blocking = [check for check in project.checks_on[model.name] if check.blocking]
     for key, why in backend.unsupported(model).items():
         findings.error(profile.at(key), f"'{key}' {why}")
-    if model.kind == "view" and how and blocking and not backend.transactional_ddl:
+    if isinstance(model, ViewModel) and how and blocking and not backend.transactional_ddl:
         findings.error(
             blocking[0].place, f"A test cannot block a view of copied rows on {connection.type_name}. Use a table."
         )
-    if model.kind != "custom":
+    if not isinstance(model, ScriptModel):
         return
     if model.name in relays(project) and not backend.transactional_ddl:
         why = f"On {connection.type_name} a script cannot pass new rows on exactly once. Make it a table."
         findings.error(profile.at("is_data_framed"), why)
-    if profile.atomic and not backend.can_roll_back("\n;".join([model.body, *model.template.included.values()])):
+    if profile.atomic and not backend.can_roll_back("\n;".join(model.code)):
         findings.error(profile.at("materialization"), no_rollback(connection.type_name))
     needing = {"blocking tests": blocking, "'retries'": profile.retries, "new rows": Handover.NEW_ROWS in how.values()}
     for what in (what for what, used in needing.items() if used and not profile.atomic):

@@ -9,10 +9,11 @@ from dataclasses import replace
 from functools import cache
 
 from teal_dagster.errors import Place, ProjectError
+from teal_dagster.project.checks import Check, SqlCheck
 from teal_dagster.project.connections import Connection
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.graph import in_order, reach
-from teal_dagster.project.model import Check, Model
+from teal_dagster.project.model import Model, SqlModel
 from teal_dagster.project.plain_query import qualified_tables
 from teal_dagster.secrets import remember_if_secret
 from teal_dagster.templates import Rendered, Template, Values
@@ -81,11 +82,13 @@ class _Finder:
         self.stored: dict[tuple[Hashable, ...], str] = {}
         #: By the first word of a table's name, the first words of the stages that have one.
         self.stages: dict[str, set[str]] = {}
-        for model in (model for model in models.values() if not model.output):
+        for model in (model for model in models.values() if model.has_relation):
             self.stored[self._key(connections[model.connection], model.stage, model.table)] = model.name
             self.stages.setdefault(_first_word(model.table), set()).add(_first_word(model.stage))
 
     def named_by(self, node: Model | Check) -> dict[str, Place]:
+        if not isinstance(node, SqlModel | SqlCheck):
+            return {}
         connection, template = self.connections[node.connection], node.template
         database = connection.config.database_name()
         schema = (connection.config.stages_are_databases and database) or connection.backend.default_schema

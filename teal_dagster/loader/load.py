@@ -10,15 +10,15 @@ from teal_dagster.loader import combinations, rules
 from teal_dagster.loader.assets import AssetReader
 from teal_dagster.loader.checks import CheckPlanner, with_blocking_upstreams
 from teal_dagster.loader.implicit_refs import with_implicit_refs
-from teal_dagster.project.connections import ConfigFile, Connection, in_memory, read_connections
+from teal_dagster.project.connections import FILES_CONNECTION, ConfigFile, Connection, in_memory, read_connections
 from teal_dagster.project.files import MODELS, PIPELINES, PROFILE, files_under, project_root, read_text
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.graph import in_order
-from teal_dagster.project.model import FILES_CONNECTION, Model, Project
+from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import ProjectProfile
+from teal_dagster.project.project import Project
 from teal_dagster.project.sections import S
 from teal_dagster.project.yaml_text import parse_yaml
-from teal_dagster.templates import Template
 
 DEFAULT_CONFIG = "config.yaml"
 
@@ -41,14 +41,14 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
 
     reader = AssetReader(root, findings)
     models = {model.name: model for model in reader.models(profile)}
-    tests, no_template = reader.tests(), reader.templates.parse("", "")
-    unread = _add_pipelines(root, models, connections, no_template, findings)
+    tests = reader.tests()
+    unread = _add_pipelines(root, models, connections, findings)
     if profile and not models and not unread:
         findings.error(Place(PROFILE), f"The project has no models. Write one as {MODELS}/<stage>/<name>.sql.")
 
     models = _in_build_order(models, findings)
     planner = CheckPlanner(models, profile.connection if profile else "", findings)
-    checks = planner.place(tests, no_template)
+    checks = planner.place(tests)
     if any(check.blocking and check.waits_for for check in checks):
         models = _in_build_order(with_blocking_upstreams(models, checks), findings)
 
@@ -56,7 +56,10 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     has_partitions = not profile or "partitions" in written
     for model in models.values():
         combinations.check_profile(model, has_partitions, findings)
-    for template in [model.template for model in models.values()] + [test.template for test in tests.values()]:
+    for template in [
+        *(one for model in models.values() for one in model.templates),
+        *(test.template for test in tests.values()),
+    ]:
         combinations.check_window_use(template, has_partitions, findings)
     for refs in [model.upstreams for model in models.values()] + [test.template.refs for test in tests.values()]:
         # A pipeline with mistakes has no outputs, and that is reported already.
@@ -118,7 +121,7 @@ def _read_file(root: Path, file: str, schema: type[S], findings: Findings) -> tu
 
 
 def _add_pipelines(
-    root: Path, models: dict[str, Model], connections: dict[str, Connection], no_template: Template, findings: Findings
+    root: Path, models: dict[str, Model], connections: dict[str, Connection], findings: Findings
 ) -> set[str]:
     """Add the outputs to `models`, and return the names of the pipelines that could not be read."""
     unread = set()
@@ -135,7 +138,7 @@ def _add_pipelines(
         connections.setdefault(FILES_CONNECTION, in_memory(FILES_CONNECTION, root))
         unread.add(Path(file).stem)
         with findings.collecting():
-            for model in list(outputs_as_models(root, file, models, connections, no_template, findings)):
+            for model in list(outputs_as_models(root, file, models, connections, findings)):
                 if (other := models.setdefault(model.name, model)) is not model:
                     findings.error(
                         Place(file), f"E-NAME-001: The output '{model.name}' has the same name as {other.file}."

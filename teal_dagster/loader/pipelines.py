@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from teal_dagster.project.connections import Connection
+from teal_dagster.project.connections import FILES_CONNECTION, Connection
 from teal_dagster.project.files import read_text
 from teal_dagster.project.findings import Findings
-from teal_dagster.project.model import FILES_CONNECTION, Model
+from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import ModelProfile
 from teal_dagster.project.yaml_text import Block
 from teal_dagster.teckel.compiler import Compiler, NoCatalog
 from teal_dagster.teckel.document import Pipeline, read_pipeline
-from teal_dagster.templates import Template
+from teal_dagster.teckel.model import OutputModel
 
 
 def load_pipeline(root: Path, file: str, variables: Mapping[str, str]) -> Pipeline:
@@ -27,7 +27,6 @@ def outputs_as_models(
     file: str,
     models: Mapping[str, Model],
     connections: Mapping[str, Connection],
-    no_template: Template,
     findings: Findings,
 ) -> Iterator[Model]:
     pipeline = load_pipeline(root, file, {})
@@ -42,6 +41,4 @@ def outputs_as_models(
         for key in output.fields.block.keys() & {"description", "tags"}:
             block[key], block.places[key] = output.fields.block[key], output.fields.at(key)
         profile = ModelProfile.read(block, findings) or ModelProfile()
-        yield Model(
-            Path(file).stem, output.name, file, profile, home, no_template, reads, pipeline=pipeline, output=output
-        )
+        yield OutputModel(Path(file).stem, output.name, file, profile, home, reads, pipeline, output)

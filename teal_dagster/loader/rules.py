@@ -10,13 +10,13 @@ from teal_dagster.errors import Place, UsageError, did_you_mean
 from teal_dagster.project.connections import Connection
 from teal_dagster.project.files import MODELS
 from teal_dagster.project.findings import Findings
-from teal_dagster.project.handover import copy_name, handovers
-from teal_dagster.project.model import Check, Model, Project
+from teal_dagster.project.handover import handovers
+from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import ModelProfile, ProjectProfile, TestProfile
+from teal_dagster.project.project import Project
+from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA
 from teal_dagster.project.selection import select
 from teal_dagster.project.triggers import Sensor, Trigger
-
-BOOKKEEPING_SCHEMA = "_teal"
 
 
 def check_refs(refs: Mapping[str, Place], models: Collection[str], findings: Findings) -> None:
@@ -65,17 +65,14 @@ def check_triggers(project: Project, findings: Findings) -> None:
 
 def check_copy_names(project: Project, findings: Findings) -> None:
     """`a_b.c` and `a.b_c` would both be copied to tmp_a_b_c."""
-    consumers: list[Model | Check] = [*project.models.values(), *project.checks]
-    for consumer in consumers:
+    for consumer in project.nodes:
         copies: dict[str, str] = {}
         stored_name = project.connections[consumer.connection].backend.stored_name
         for name in handovers(project, consumer):
-            copy = stored_name(copy_name(project.models[name])).lower()
+            copy = stored_name(project.resolver.copy_name(project.models[name])).lower()
             if (other := copies.setdefault(copy, name)) != name:
                 both = " and ".join(sorted((name, other)))
-                findings.error(
-                    Place(consumer.template.file), f"The copies of {both} are both named {copy}. Rename one."
-                )
+                findings.error(Place(consumer.file), f"The copies of {both} are both named {copy}. Rename one.")
 
 
 def check_names(models: Iterable[Model], connections: Mapping[str, Connection], findings: Findings) -> None:
@@ -84,7 +81,7 @@ def check_names(models: Iterable[Model], connections: Mapping[str, Connection], 
     for model in models:
         if model.stage.lower() == BOOKKEEPING_SCHEMA:
             findings.error(Place(model.file), f"The schema '{BOOKKEEPING_SCHEMA}' is reserved. Rename the stage.")
-        if (connection := connections.get(model.connection)) is None or model.output:
+        if (connection := connections.get(model.connection)) is None or not model.has_relation:
             continue
         backend = connection.backend
         if problem := backend.name_problem(connection.config, model.stage, model.table):

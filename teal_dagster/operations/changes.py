@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from contextlib import suppress
 
-from teal_dagster.engine.output_files import OutputFiles
-from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.engine.pipelines.output_files import OutputFiles
+from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.state import records
 from teal_dagster.engine.transfer.python_results import PythonResult
 from teal_dagster.errors import TealError
 from teal_dagster.project.graph import reach
 from teal_dagster.project.model import Model
+from teal_dagster.teckel.model import OutputModel
 
 
 def changed_and_after(run: Run, models: Sequence[Model], notify: Notify, *, results_are_kept: bool) -> list[Model]:
@@ -22,15 +23,19 @@ def changed_and_after(run: Run, models: Sequence[Model], notify: Notify, *, resu
         with run.session(connection, notify) as session:
             versions, relations = records.code_versions(session), session.relations()
         for model in stored:
-            key = records.key(relation_of(run.project, model))
+            key = records.key(run.project.resolver.relation(model))
             # A script need not create anything.
-            exists = model.kind == "custom" or key in relations
+            exists = model.has_side_effects or key in relations
             if model.connection == connection and exists and versions.get(key) == model.code_version:
                 current.add(model.name)
     for model in models:
-        written = not model.output or OutputFiles(run, model).parts()
+        written = not isinstance(model, OutputModel) or OutputFiles(run, model).parts()
         if not model.in_database and results_are_kept and written:
-            result = run.kept.open(run.result_path(model)) if model.output else PythonResult(run, model, notify).open()
+            result = (
+                run.result_store.open(run.result_path(model))
+                if isinstance(model, OutputModel)
+                else PythonResult(run, model, notify).open()
+            )
             with suppress(TealError), result as kept:
                 current |= {model.name} if kept and kept.code_version == model.code_version else set()
     due = reach({model.name for model in models} - current, run.project.downstreams.__getitem__)

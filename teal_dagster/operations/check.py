@@ -9,20 +9,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.engine.columns import index_field, named_column
-from teal_dagster.engine.materialize.window import window_condition
 from teal_dagster.engine.metadata.sources import external_sources, stored_beside
+from teal_dagster.engine.partitions import window_condition
 from teal_dagster.engine.rendering import render
-from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.working_directory import working_in
 from teal_dagster.errors import DatabaseError, Place, Problem, ProjectError, TealError
+from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
 from teal_dagster.project.findings import Findings
-from teal_dagster.project.handover import copy_name, handovers
-from teal_dagster.project.model import VALID_FROM, VALID_TO, Check, Model
+from teal_dagster.project.handover import handovers
+from teal_dagster.project.model import VALID_FROM, VALID_TO, Model, SqlModel
+from teal_dagster.project.resolver import Relation
 from teal_dagster.secrets import mask
+from teal_dagster.teckel.model import OutputModel
 
 _MISSING_TABLE = re.compile(r"Table with name|Catalog \S+ does not exist|(schema|relation) \S+ does not exist")
 _UNREADABLE = ("IO Error", "HTTP Error", "Extension Autoloading Error", "Missing Extension Error")
@@ -39,7 +41,7 @@ class _Shape:
 
 
 @dataclass
-class Report:
+class CheckReport:
     findings: Findings = field(default_factory=Findings)
     checked: int = 0
     #: Each model or test that could not be checked, with the reason.
@@ -49,13 +51,13 @@ class Report:
 class Binder:
     def __init__(self, run: Run, notify: Notify, *, connect: bool) -> None:
         self.run, self.project, self.notify, self.connect = run, run.project, notify, connect
-        self.report = Report()
+        self.report = CheckReport()
         self.shapes: dict[str, _Shape] = {}
         #: For the outputs of pipelines.
         self.queries: dict[str, str] = {}
         self.reachable: set[str] = set()
 
-    def check(self, names: Collection[str]) -> Report:
+    def check(self, names: Collection[str]) -> CheckReport:
         """Check these models, which include their ancestors, and their tests."""
         from teal_dagster.backends.duckdb.python import in_memory
 
@@ -90,13 +92,13 @@ class Binder:
             self.report.unchecked[node.name] = mask(str(error).splitlines()[0])
 
     def _model(self, model: Model) -> None:
-        if model.output:
+        if isinstance(model, OutputModel):
             self.shapes[model.name] = _Shape("duckdb", self._pipeline(model))
             return
-        if model.kind in ("custom", "raw"):
+        if model.has_side_effects or not isinstance(model, SqlModel):
             self._take_stored_shape(model)
             raise _Unchecked("a script or Python asset is not run")
-        if model.template.names.keys() & {"this", "ModelFields"}:
+        if model.uses("this", "ModelFields"):
             self._take_stored_shape(model)
         with self._session(model) as session:
             columns = self._bind(session, model, incremental=False)
@@ -104,12 +106,12 @@ class Binder:
             moment = replace(moment, name=session.type_name(moment) or "")
             added = [Column(name, moment) for name in (VALID_FROM, VALID_TO) if model.profile.strategy == "scd2"]
             self.shapes[model.name] = _Shape(session.backend.dialect, columns + added)
-            if model.kind == "incremental" and "IsIncremental" in model.template.names:
+            if model.is_incremental and model.uses("IsIncremental"):
                 self._bind(session, model, incremental=True)
             self._profile_columns(session, model, columns + added)
 
-    def _pipeline(self, model: Model) -> list[Column]:
-        from teal_dagster.engine.pipeline_query import bound_query
+    def _pipeline(self, model: OutputModel) -> list[Column]:
+        from teal_dagster.engine.pipelines.query import bound_query
         from teal_dagster.teckel.step import NeedsData
 
         for source in external_sources(self.project, model):
@@ -129,7 +131,7 @@ class Binder:
         named += [(column.name, "columns", column.at("name")) for column in profile.columns]
         steps: list[Callable[[], object]] = [partial(named_column, name, columns, key, at) for name, key, at in named]
         for index, place in model.indexes.items():
-            steps += [partial(index_field, session, one, columns, model.key_of(index), place) for one in index.fields]
+            steps += [partial(index_field, session, one, columns, index.profile_key, place) for one in index.fields]
         if profile.partition_by and self.project.partitions:
             steps.append(partial(window_condition, session, model, columns, self.project.partitions.everything()))
         for step in steps:
@@ -137,11 +139,11 @@ class Binder:
                 step()
 
     def _test(self, check: Check) -> None:
-        if check.rule is None:
+        if isinstance(check, SqlCheck):
             with self._session(check) as session:
                 self._bind(session, check, incremental=False)
-        elif check.rule.parent:
-            named_column(check.rule.parent_column, self._shape(check.rule.parent).columns, "references", check.place)
+        elif isinstance(check, ColumnCheck) and check.parent:
+            named_column(check.parent_column, self._shape(check.parent).columns, "references", check.place)
         else:
             self._shape(check.model)
 
@@ -153,7 +155,7 @@ class Binder:
     def _take_stored_shape(self, model: Model) -> None:
         if model.connection in self.reachable:
             with self.run.session(model.connection, self.notify) as session:
-                if session.kind(relation := relation_of(self.project, model)):
+                if session.kind(relation := self.project.resolver.relation(model)):
                     self.shapes[model.name] = _Shape(session.backend.dialect, session.columns(relation))
 
     @contextmanager
@@ -168,7 +170,7 @@ class Binder:
         else:
             raise _Unchecked(f"it needs the connection '{node.connection}'{'' if self.connect else ' (--connections)'}")
 
-    def _bind(self, session: Session, node: Model | Check, *, incremental: bool) -> list[Column]:
+    def _bind(self, session: Session, node: SqlModel | SqlCheck, *, incremental: bool) -> list[Column]:
         own = node.name if isinstance(node, Model) else node.model
         shapes = {name: self._shape(name) for name in node.reads} | (
             {own: self.shapes[own]} if own in self.shapes else {}
@@ -206,7 +208,7 @@ class Binder:
 
     def _may_exist_later(self, session: Session, node: Model | Check, error: str) -> bool:
         """Tell whether an error is about something that only a run, or the real database, would have."""
-        scripts = any(model.kind in ("custom", "raw") for model in self.project.models.values())
+        scripts = any(model.has_side_effects for model in self.project.models.values())
         config, blind = self.project.connections[node.connection].config, session is self.memory
         if error.startswith(_UNREADABLE):
             return True
@@ -235,7 +237,7 @@ class Binder:
                 session.execute(f"CREATE SCHEMA IF NOT EXISTS {session.quote(table.schema or '')}")
                 session.execute(f"CREATE TABLE {session.sql(table)} ({columns})")
                 stand_in: Relation = (
-                    session.stage(f"SELECT * FROM {session.sql(table)}", copy_name(model))[0]
+                    session.stage(f"SELECT * FROM {session.sql(table)}", self.project.resolver.copy_name(model))[0]
                     if name in copied
                     else table
                 )

@@ -7,14 +7,16 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from teal_dagster.engine.metadata.sources import ExternalSource, external_sources
+from teal_dagster.engine.metadata.sources import external_sources
+from teal_dagster.engine.results import ExternalSource
 from teal_dagster.engine.run import remember_template_secrets
 from teal_dagster.loader.load import load_project
 from teal_dagster.operations.pipeline_plan import add_pipeline
-from teal_dagster.operations.plan import Format, Input, Output, Plan, Test, Transformation
+from teal_dagster.operations.plan import Format, Plan, PlanInput, PlanOutput, PlanTest, PlanTransformation
 from teal_dagster.project import selection
 from teal_dagster.project.handover import handovers
-from teal_dagster.project.model import Model, Project
+from teal_dagster.project.project import Project
+from teal_dagster.teckel.model import OutputModel
 
 
 def plan_of(project: Project, chosen: Collection[str] | None = None) -> Plan:
@@ -23,8 +25,10 @@ def plan_of(project: Project, chosen: Collection[str] | None = None) -> Plan:
     plan, inputs = Plan(), dict[ExternalSource, None]()
     pipelines: dict[Any, tuple[str, dict[str, Any]]] = {}
     for model in (model for name, model in project.models.items() if name in chosen):
-        plan.tests += [Test(one.name, one.model, one.severity, one.blocking) for one in project.checks_on[model.name]]
-        if model.pipeline and model.output:
+        plan.tests += [
+            PlanTest(one.name, one.model, one.severity, one.blocking) for one in project.checks_on[model.name]
+        ]
+        if isinstance(model, OutputModel):
             pipelines.setdefault(model.pipeline, (model.stage, {}))[1][model.name] = model.output
             continue
         sources = external_sources(project, model)
@@ -32,12 +36,12 @@ def plan_of(project: Project, chosen: Collection[str] | None = None) -> Plan:
         upstreams = [*model.upstreams, *(source.name for source in sources)]
         transfers = {name: how.value for name, how in handovers(project, model).items()}
         plan.transformations.append(
-            Transformation(model.name, model.kind.upper(), upstreams, model.connection, transfers)
+            PlanTransformation(model.name, model.kind.upper(), upstreams, model.connection, transfers)
         )
         if not any(name in chosen for name in project.downstreams[model.name]):
-            stored_in = "python" if model.kind == "raw" else project.connections[model.connection].type_name
-            plan.outputs.append(Output(model.name, model.name, stored_in, _write_mode(model), model.name))
-    plan.inputs += [Input(source.name, _format(source), source.name) for source in inputs]
+            stored_in = project.connections[model.connection].type_name if model.in_database else model.language
+            plan.outputs.append(PlanOutput(model.name, model.name, stored_in, model.write_mode, model.name))
+    plan.inputs += [PlanInput(source.name, _format(source), source.name) for source in inputs]
     for pipeline, (name, outputs) in pipelines.items():
         add_pipeline(plan, pipeline, outputs, name, taken=plan.edges)
     return plan
@@ -46,12 +50,6 @@ def plan_of(project: Project, chosen: Collection[str] | None = None) -> Plan:
 def _format(source: ExternalSource) -> str:
     suffixes = [suffix for suffix in PurePosixPath(source.name).suffixes if suffix not in (".gz", ".zst")]
     return suffixes[-1][1:].lower() if source.kind == "file" and suffixes else source.kind
-
-
-def _write_mode(model: Model) -> str:
-    if model.kind != "incremental":
-        return {"view": "View", "custom": "Script"}.get(model.kind, "Overwrite")
-    return "ReplaceWindow" if model.profile.partition_by else model.profile.strategy.capitalize()
 
 
 def explain(

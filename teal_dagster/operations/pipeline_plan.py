@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
-from teal_dagster.operations.plan import Input, Output, Plan, Transformation
+from teal_dagster.operations.plan import Plan, PlanInput, PlanOutput, PlanTransformation
 from teal_dagster.secrets import mask_path
 
 if TYPE_CHECKING:
@@ -21,14 +21,14 @@ def add_pipeline(
     for node in (node for node in pipeline.nodes.values() if node in needed):
         if node.operation:
             plan.transformations.append(
-                Transformation(names[node.name], node.operation.label, [names[one] for one in node.upstreams])
+                PlanTransformation(names[node.name], node.operation.label, [names[one] for one in node.upstreams])
             )
         else:
             kind, path = (node.file.format, node.file.path) if node.file else ("teal", node.model)
-            plan.inputs.append(Input(names[node.name], kind, mask_path(path)))
+            plan.inputs.append(PlanInput(names[node.name], kind, mask_path(path)))
     for name, output in outputs.items():
         plan.outputs.append(
-            Output(
+            PlanOutput(
                 name, names[output.source], output.file.format, output.mode.capitalize(), mask_path(output.file.path)
             )
         )

@@ -15,14 +15,14 @@ Format = Literal["text", "json", "mermaid"]
 
 
 @dataclass(frozen=True)
-class Input:
+class PlanInput:
     name: str
     format: str
     path: str
 
 
 @dataclass(frozen=True)
-class Transformation:
+class PlanTransformation:
     name: str
     operation: str
     upstreams: list[str]
@@ -32,7 +32,7 @@ class Transformation:
 
 
 @dataclass(frozen=True)
-class Output:
+class PlanOutput:
     name: str
     source: str
     format: str
@@ -41,7 +41,7 @@ class Output:
 
 
 @dataclass(frozen=True)
-class Test:
+class PlanTest:
     name: str
     model: str
     severity: str
@@ -50,10 +50,10 @@ class Test:
 
 @dataclass
 class Plan:
-    inputs: list[Input] = field(default_factory=list)
-    transformations: list[Transformation] = field(default_factory=list)
-    outputs: list[Output] = field(default_factory=list)
-    tests: list[Test] = field(default_factory=list)
+    inputs: list[PlanInput] = field(default_factory=list)
+    transformations: list[PlanTransformation] = field(default_factory=list)
+    outputs: list[PlanOutput] = field(default_factory=list)
+    tests: list[PlanTest] = field(default_factory=list)
 
     @property
     def edges(self) -> dict[str, list[str]]:
@@ -116,7 +116,7 @@ class Plan:
         return "\n".join(lines)
 
 
-def _transformation_line(step: Transformation) -> str:
+def _transformation_line(step: PlanTransformation) -> str:
     line = f"[{step.name}] {step.operation}"
     line += f" (from: {', '.join(step.upstreams)})" if step.upstreams else ""
     line += f" connection={step.connection}" if step.connection else ""

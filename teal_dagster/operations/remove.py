@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.engine.failures import errors_in
-from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.state import records
 from teal_dagster.engine.transfer.python_results import PythonResult
 from teal_dagster.errors import UsageError
-from teal_dagster.loader.rules import BOOKKEEPING_SCHEMA
-from teal_dagster.project.model import Model
+from teal_dagster.project.model import Model, RawModel
+from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA, Relation
+from teal_dagster.teckel.model import OutputModel
 
 
 def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
     """Return whether there was anything to remove."""
-    if model.output:
+    if isinstance(model, OutputModel):
         raise UsageError(f"{model.name} is a pipeline's output. Remove {model.output.file.path} yourself.")
-    if model.kind == "raw":
+    if isinstance(model, RawModel):
         if rows_only:
-            raise UsageError(f"{model.name} is a Python asset. `drop` removes its kept result.")
+            raise UsageError(f"{model.name} is a Python asset. `drop` removes its stored result.")
         return PythonResult(run, model, notify).forget()
     if not run.backend(model.connection).exists():
         return False
-    relation = relation_of(run.project, model)
+    relation = run.project.resolver.relation(model)
     with run.session(model.connection, notify) as session, session.turn(relation):
         draft = session.draft_class(session, relation)
         if rows_only and draft.stored == "view":

@@ -11,14 +11,16 @@ from teal_dagster.backends.statements import is_query
 from teal_dagster.engine.checks.runner import CheckRunner
 from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.rendering import RenderedSql, render
-from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.transfer.inputs import Inputs
 from teal_dagster.engine.transfer.python_results import PythonResult
-from teal_dagster.engine.transfer.upstreams import Rows, Upstream
-from teal_dagster.engine.working_directory import working_in
+from teal_dagster.engine.transfer.rows import Rows
+from teal_dagster.engine.transfer.upstreams import FileUpstream
 from teal_dagster.errors import TealError, UsageError
-from teal_dagster.project.model import Check, Model
+from teal_dagster.project.checks import Check
+from teal_dagster.project.model import Model, RawModel, SqlModel
 from teal_dagster.project.table_names import parse
+from teal_dagster.teckel.model import OutputModel
 
 Table = tuple[list[str], list[tuple[str | None, ...]]]
 
@@ -31,15 +33,15 @@ class Viewer:
     offset: int
 
     def stored_rows(self, model: Model) -> Table:
-        if model.output:
-            with working_in(self.run.project.root), Upstream(self.run, model).written_rows() as rows:
+        if isinstance(model, OutputModel):
+            with FileUpstream(self.run, model, self.notify).rows() as rows:
                 return self._page(rows.session, f"SELECT * FROM {rows.session.sql(rows.relation)}")
-        if model.kind == "raw":
+        if isinstance(model, RawModel):
             return self._kept_rows(model)
         if not self.run.backend(model.connection).exists():
             raise TealError(f"{model.name} does not exist. Build it first.")
         with errors_in(model.file), self.run.session(model.connection, self.notify) as session:
-            relation = Rows.of(session, relation_of(self.run.project, model)).relation
+            relation = Rows.of(session, self.run.project.resolver.relation(model)).relation
             return self._page(session, f"SELECT * FROM {session.sql(relation)}")
 
     def failing_rows(self, check: Check) -> Table:
@@ -53,18 +55,18 @@ class Viewer:
     def query_rows(self, model: Model) -> Table:
         """Run the model's query as its next run would, but on whole copies of its framed upstreams."""
         project = self.run.project
-        if model.kind == "raw":
+        if not isinstance(model, SqlModel | OutputModel):
             raise UsageError(f"{model.name} is a Python asset, and has no query.")
-        if not model.output:
+        if isinstance(model, SqlModel):
             _require_one_query(model, render(project, model, self.run.task))
         inputs = Inputs(self.run, model, {})
         with errors_in(model.file), self.run.sessions(inputs.connections, self.notify, create=False) as sessions:
-            session, relation = sessions[model.connection], relation_of(project, model)
+            session, relation = sessions[model.connection], project.resolver.relation(model)
             references = {
-                name: session.backend.spell_relation(inputs.copy_one(sessions, name)) for name in inputs.sources
+                name: session.backend.spell_relation(inputs.copy_one(sessions, name)) for name in inputs.copied
             }
-            if model.output:
-                from teal_dagster.engine.pipeline_query import bound_query, coding_errors
+            if isinstance(model, OutputModel):
+                from teal_dagster.engine.pipelines.query import bound_query, coding_errors
 
                 with coding_errors(project, model):
                     return self._page(session, bound_query(project, model, session, references))
@@ -90,7 +92,7 @@ class Viewer:
 
         with PythonResult(self.run, model, self.notify).open() as kept, in_memory() as session:
             if kept is None:
-                raise TealError(f"{model.name} has no kept result. Run it first.")
+                raise TealError(f"{model.name} has no stored result. Run it first.")
             if not kept.is_frame:
                 return ["value"], [(repr(kept.value()),)]
             with session.scanning(kept.reader) as rows:
@@ -100,6 +102,6 @@ class Viewer:
 
 def _require_one_query(model: Model, script: RenderedSql) -> None:
     statements = script.statements()
-    changes = any(tree.find(exp.DML, exp.Into) for tree in parse(script.sql, script.dialect))
+    changes = any(tree.find(exp.DML, exp.Into) for tree in parse(script.text, script.dialect))
     if len(statements) != 1 or not is_query(statements[0]) or changes:
         raise UsageError(f"{model.file}: --query runs only a single query that changes nothing, and this is a script.")

@@ -18,6 +18,8 @@ from teal_dagster.project.sections import AnyCase, Many, Section
 from teal_dagster.project.yaml_text import Block
 from teal_dagster.secrets import remember
 
+#: The DuckDB in memory on which a pipeline runs when it reads no DuckDB model.
+FILES_CONNECTION = "_pipelines"
 ENTRY_POINT_GROUP = "teal_dagster.backends"
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from enum import Enum
 from functools import lru_cache
 
+from teal_dagster.project.checks import Check
 from teal_dagster.project.graph import reach
-from teal_dagster.project.model import Check, Model, Project
-
-_ADDS_ROWS = re.compile(r"\b(insert|merge)\b", re.IGNORECASE)
+from teal_dagster.project.model import Model, RawModel, ScriptModel
+from teal_dagster.project.project import Project
 
 
 class Handover(Enum):
@@ -25,21 +24,21 @@ class Handover(Enum):
 def handover(project: Project, consumer: Model | Check, producer: Model) -> Handover:
     how = _as_declared(project, consumer, producer)
     if isinstance(consumer, Model) and producer.name in relays(project) and _passes_on(project, producer, consumer):
-        return Handover.NEW_ROWS if _accumulates(consumer) or consumer.name in relays(project) else how
+        return Handover.NEW_ROWS if consumer.accumulates or consumer.name in relays(project) else how
     return how
 
 
 def _as_declared(project: Project, consumer: Model | Check, producer: Model) -> Handover:
-    python = isinstance(consumer, Model) and consumer.kind == "raw"
+    python = isinstance(consumer, RawModel)
     persists = isinstance(consumer, Model) and consumer.profile.persist_inputs
     framed = producer.profile.is_data_framed and (python or persists)
     elsewhere = python or not project.same_database(consumer.connection, producer.connection)
     if not producer.in_database or (
-        producer.kind == "custom" and producer.profile.is_data_framed and (framed or elsewhere)
+        isinstance(producer, ScriptModel) and producer.profile.is_data_framed and (framed or elsewhere)
     ):
         return Handover.RESULT
     # These take their query as the whole state, of all time or of a window.
-    needs_all = isinstance(consumer, Model) and consumer.kind == "incremental" and not consumer.adds_to_history
+    needs_all = isinstance(consumer, Model) and consumer.is_incremental and not consumer.adds_to_history
     if framed and producer.appends and not needs_all:
         return Handover.NEW_ROWS
     return Handover.RELATION if framed or elsewhere else Handover.NONE
@@ -68,22 +67,16 @@ def relays(project: Project) -> frozenset[str]:
     reached = reach(takes_batches, next_in_line)
     found: set[str] = set()
     for name in filter(reached.__contains__, reversed(list(project.models))):
-        if any(_accumulates(one) or one.name in found for one in links[name]):
+        if any(one.accumulates or one.name in found for one in links[name]):
             found.add(name)
     return frozenset(found)
 
 
 def _passes_on(project: Project, model: Model, reader: Model) -> bool:
     """Whether what the reader gets from the model is only what the model's latest build made."""
-    if model.kind == "custom":
+    if isinstance(model, ScriptModel):
         return _as_declared(project, reader, model) is Handover.RESULT
-    return model.kind in ("table", "view", "raw") and "this" not in model.template.names
-
-
-def _accumulates(model: Model) -> bool:
-    if model.kind == "custom":
-        return model.profile.atomic and any(map(_ADDS_ROWS.search, [model.body, *model.template.included.values()]))
-    return model.adds_to_history
+    return model.has_relation and not (model.is_incremental or model.uses("this"))
 
 
 def _readers(project: Project, producer: Model) -> list[Model]:
@@ -99,7 +92,3 @@ def handovers(project: Project, consumer: Model | Check) -> dict[str, Handover]:
 
 def consumers_of(project: Project, producer: Model, how: Handover) -> list[Model]:
     return [one for one in _readers(project, producer) if handover(project, one, producer) is how]
-
-
-def copy_name(producer: Model) -> str:
-    return f"tmp_{producer.stage}_{producer.table}"

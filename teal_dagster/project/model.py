@@ -1,26 +1,20 @@
-"""A loaded project."""
+"""A class for each kind of model, which says what the rest of the package needs to know of that kind."""
 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Mapping
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import ClassVar
 
-from teal_dagster.errors import Place, Problem, UsageError, did_you_mean
-from teal_dagster.project.connections import ConfigFile, Connection
-from teal_dagster.project.partitions import Partitions
-from teal_dagster.project.profiles import Kind, ModelProfile, Severity
-from teal_dagster.project.triggers import Schedule, Sensor
+from teal_dagster.errors import Place
+from teal_dagster.project.profiles import ModelProfile
 from teal_dagster.templates import Template
 
-if TYPE_CHECKING:
-    from teal_dagster.teckel.document import Output, Pipeline
-
-#: The DuckDB in memory on which a pipeline runs when it reads no DuckDB model.
-FILES_CONNECTION = "_pipelines"
+_ADDS_ROWS = re.compile(r"\b(insert|merge)\b", re.IGNORECASE)
 VALID_FROM, VALID_TO = "valid_from", "valid_to"
 
 
@@ -30,53 +24,89 @@ class Index:
     unique: bool
     fields: tuple[str, ...]
 
+    @property
+    def profile_key(self) -> str:
+        return "primary_key_fields" if self.name.endswith("_pkey") else "indexes"
+
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class Model(ABC):
+    #: As users see it.
+    kind: ClassVar[str]
+    #: The module of `engine.materialize` that builds it.
+    materializer: ClassVar[str]
+    #: False if its rows are in files.
+    in_database: ClassVar[bool] = True
+    #: False if no table or view can ever have its name.
+    has_relation: ClassVar[bool] = True
+    #: Whether it is stored as a table, which can have indexes.
+    is_table: ClassVar[bool] = False
+    #: Whether it runs code that may write anywhere.
+    has_side_effects: ClassVar[bool] = False
+    language: ClassVar[str] = "sql"
+
     stage: str
     table: str
     file: str
     profile: ModelProfile
     connection: str
-    template: Template
     #: The models that it waits for, each with the place that says so.
     upstreams: Mapping[str, Place]
-    #: The text of a raw asset's file, if it has one.
-    python: str | None = None
-    #: For a pipeline's output.
-    pipeline: Pipeline | None = None
-    output: Output | None = None
 
     @cached_property
     def name(self) -> str:
         return f"{self.stage}.{self.table}"
 
     @property
-    def kind(self) -> Kind | Literal["output"]:
-        return "output" if self.output else self.profile.materialization
+    @abstractmethod
+    def reads(self) -> Collection[str]:
+        """The upstreams whose rows it may use."""
 
     @property
-    def in_database(self) -> bool:
-        """False for a Python asset and a pipeline's output, whose rows are in files."""
-        return self.kind not in ("raw", "output")
+    @abstractmethod
+    def code(self) -> Sequence[str]:
+        """The texts that define its rows, without its profile."""
 
     @property
-    def appends(self) -> bool:
-        return self.kind == "incremental" and self.profile.strategy == "append" and not self.profile.partition_by
+    def source(self) -> str:
+        """Its file, as it was written."""
+        return self.code[0]
+
+    @property
+    def templates(self) -> Sequence[Template]:
+        return ()
+
+    def uses(self, *names: str) -> bool:
+        """Whether its SQL mentions one of these template functions or variables."""
+        return any(name in template.names for template in self.templates for name in names)
+
+    @property
+    def is_incremental(self) -> bool:
+        return self.profile.materialization == "incremental"
 
     @property
     def adds_to_history(self) -> bool:
         """Whether IsIncremental() is true once it has rows."""
-        return self.kind == "incremental" and self.profile.strategy != "scd2" and not self.profile.partition_by
+        return self.is_incremental and self.profile.strategy != "scd2" and not self.profile.partition_by
 
     @property
-    def scripts_own_table(self) -> bool:
-        """Whether it is a script that keeps a table under its own name, which a full refresh does not empty."""
-        return self.kind == "custom" and "this" in self.template.names
+    def appends(self) -> bool:
+        return self.adds_to_history and self.profile.strategy == "append"
 
-    def key_of(self, index: Index) -> str:
-        """Name the key of the profile that asks for an index."""
-        return "primary_key_fields" if index.name.endswith("_pkey") else "indexes"
+    @property
+    def accumulates(self) -> bool:
+        """Whether it holds on to the rows that earlier runs read, and so must read each once."""
+        return self.adds_to_history
+
+    @property
+    def repeats_rows(self) -> bool:
+        """Whether rows that it reads twice may be stored twice."""
+        return self.appends
+
+    @property
+    def manages_own_table(self) -> bool:
+        """Whether its own code keeps a table under its name, which a full refresh does not empty."""
+        return False
 
     @property
     def refreshable(self) -> bool:
@@ -84,11 +114,17 @@ class Model:
         return self.profile.full_refresh and self.profile.strategy != "scd2"
 
     @property
-    def reads(self) -> Collection[str]:
-        """The upstreams whose rows it may use."""
-        if self.pipeline and self.output:
-            return dict.fromkeys(node.model for node in self.pipeline.needed_for(self.output.source) if node.model)
-        return self.profile.raw_upstreams if self.kind == "raw" else self.template.refs
+    def why_not_refreshed(self) -> str | None:
+        if self.profile.strategy == "scd2":
+            return "'strategy: scd2' never discards its history. `teal-dagster drop` does"
+        return None if self.refreshable else "its profile has 'full_refresh: false'"
+
+    @property
+    def write_mode(self) -> str:
+        """Its name in a plan."""
+        if not self.is_incremental:
+            return "Overwrite"
+        return "ReplaceWindow" if self.profile.partition_by else self.profile.strategy.capitalize()
 
     @cached_property
     def indexes(self) -> Mapping[Index, Place]:
@@ -98,104 +134,90 @@ class Model:
         if key := profile.primary_key_fields:
             key += (VALID_FROM,) * (profile.strategy == "scd2")
             found = {Index(f"{self.table}_pkey", True, key): profile.at("primary_key_fields")} | found
-        return found if self.kind in ("table", "incremental") else {}
-
-    @property
-    def body(self) -> str:
-        """The template without the profile in it."""
-        return self.template.text.replace(self.template.profile or "", "", 1)
+        return found if self.is_table else {}
 
     @cached_property
     def code_version(self) -> str:
-        """A digest of the SQL, the files it includes and the profile."""
+        """A digest of its code and its profile."""
         profile = self.profile.model_dump_json(exclude={"name"}, exclude_defaults=True)
-        parts = [
-            self.pipeline.resolved if self.pipeline else self.python or self.body,
-            *self.template.included.values(),
-            profile,
-        ]
-        return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:16]
-
-
-@dataclass(frozen=True)
-class ColumnRule:
-    column: str
-    kind: str
-    values: tuple[str, ...]
-    parent: str
-    parent_column: str
+        return hashlib.sha256("\0".join([*self.code, profile]).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False)
-class Check:
-    """A test on one model."""
-
-    name: str
-    model: str
+class SqlModel(Model):
     template: Template
-    place: Place
-    connection: str
-    description: str
-    severity: Severity
-    #: Whether it runs inside the model's transaction, before the commit.
-    blocking: bool
-    #: The models that must be built before it runs, its own aside.
-    waits_for: tuple[str, ...]
-    #: For a test from `columns`, whose template is empty.
-    rule: ColumnRule | None = None
 
     @property
     def reads(self) -> Collection[str]:
-        if self.rule:
-            return [self.model, *self.waits_for]
-        return [*self.template.refs, *([self.model] if "this" in self.template.names else [])]
+        return self.template.refs
+
+    @property
+    def code(self) -> Sequence[str]:
+        return [self.template.text.replace(self.template.profile or "", "", 1), *self.template.included.values()]
+
+    @property
+    def source(self) -> str:
+        return self.template.text
+
+    @property
+    def templates(self) -> Sequence[Template]:
+        return [self.template]
+
+
+class TableModel(SqlModel):
+    kind = materializer = "table"
+    is_table = True
+
+
+class IncrementalModel(SqlModel):
+    kind = materializer = "incremental"
+    is_table = True
+
+
+class ViewModel(SqlModel):
+    kind = materializer = "view"
+    write_mode = "View"
+
+
+class ScriptModel(SqlModel):
+    kind, materializer = "custom", "script"
+    write_mode = "Script"
+    repeats_rows = has_side_effects = True
+
+    @property
+    def accumulates(self) -> bool:
+        return self.profile.atomic and any(map(_ADDS_ROWS.search, self.code))
+
+    @property
+    def manages_own_table(self) -> bool:
+        return self.uses("this")
+
+    @property
+    def why_not_refreshed(self) -> str | None:
+        if self.manages_own_table:
+            return "a script's table is the script's to empty. `teal-dagster truncate` does it"
+        return super().why_not_refreshed
 
 
 @dataclass(frozen=True, eq=False)
-class Project:
-    name: str
-    root: Path
-    config_file: str
-    config: ConfigFile
-    #: The default connection.
-    connection: str
-    schedules: tuple[Schedule, ...]
-    sensors: tuple[Sensor, ...]
-    partitions: Partitions | None
-    connections: Mapping[str, Connection]
-    #: By name, each after its upstreams.
-    models: Mapping[str, Model]
-    checks: tuple[Check, ...]
-    warnings: tuple[Problem, ...]
-    #: What works as it is, and which only `check` mentions.
-    suggestions: tuple[Problem, ...]
+class RawModel(Model):
+    """A Python asset."""
 
-    def find(self, name: str) -> Model | Check:
-        """Return the model, or else the test, of that name."""
-        named: dict[str, Model | Check] = {**{check.name: check for check in reversed(self.checks)}, **self.models}
-        if name not in named:
-            raise UsageError(f"No model or test is named '{name}'.{did_you_mean(name, named)}")
-        return named[name]
+    kind = "raw"
+    materializer = language = "python"
+    in_database = False
+    has_side_effects = True
 
-    def model(self, name: str) -> Model:
-        if name not in self.models:
-            raise UsageError(f"No model is named '{name}'.{did_you_mean(name, self.models)}")
-        return self.models[name]
+    #: The text of its file, if it has one.
+    python: str | None
 
-    def same_database(self, first: str, second: str) -> bool:
-        return self.connections[first].address == self.connections[second].address
+    @property
+    def reads(self) -> Collection[str]:
+        return self.profile.raw_upstreams
 
-    @cached_property
-    def downstreams(self) -> Mapping[str, list[str]]:
-        found: dict[str, list[str]] = {name: [] for name in self.models}
-        for model in self.models.values():
-            for upstream in model.upstreams:
-                found.setdefault(upstream, []).append(model.name)
-        return found
+    @property
+    def code(self) -> Sequence[str]:
+        return [self.python or ""]
 
-    @cached_property
-    def checks_on(self) -> Mapping[str, list[Check]]:
-        found: dict[str, list[Check]] = {name: [] for name in self.models}
-        for check in self.checks:
-            found[check.model].append(check)
-        return found
+
+SQL_KINDS = {kind.kind: kind for kind in (TableModel, IncrementalModel, ViewModel, ScriptModel)}

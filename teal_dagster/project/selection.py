@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 
 from teal_dagster.errors import UsageError, did_you_mean
 from teal_dagster.project.graph import reach
-from teal_dagster.project.model import Project
+from teal_dagster.project.project import Project
 
 
 def select(project: Project, selections: Iterable[str]) -> set[str]:

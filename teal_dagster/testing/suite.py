@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from teal_dagster.engine.materialize.database import build
-from teal_dagster.engine.results import BuildRequest
+from teal_dagster.engine.materialize.base import BuildRequest
+from teal_dagster.engine.materialize.build import build
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import ProjectError
@@ -164,13 +165,13 @@ class BackendSuite:
             project.run()
         assert project.texts("select * from u.back", "other") == ["2"]
 
-    def test_overlapping_builds_take_turns(self, project: Bench) -> None:
+    def test_overlapping_builds_wait_for_each_other(self, project: Bench) -> None:
         project.model("s.a", f"select id from (select 1 as id) as t {_NEWER}", "incremental")
         loaded = load_project(project.root)
 
         def one_run(_: int) -> None:
             with Run(loaded, Task("")) as run:
-                build(run, BuildRequest(loaded.models["s.a"]), lambda _: None)
+                build(run, BuildRequest(loaded.models["s.a"]), logging.getLogger(__name__))
 
         with ThreadPoolExecutor(4) as threads:
             list(threads.map(one_run, range(4)))

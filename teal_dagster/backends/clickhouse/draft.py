@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from teal_dagster.backends.aside import AsideDraft
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.clickhouse.snapshot import Snapshot, running_inserts, wait_for_inserts
 from teal_dagster.backends.types import Column
 from teal_dagster.errors import DatabaseError, TealError
 from teal_dagster.project.model import Index
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.clickhouse.session import ClickHouseSession

@@ -9,7 +9,6 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.clickhouse import transfer, types
 from teal_dagster.backends.clickhouse.draft import ENGINE, ClickHouseDraft
 from teal_dagster.backends.clickhouse.lease import Lease
@@ -18,6 +17,7 @@ from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.session import UTC_NAMES, RelationKind, Session, subquery
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.project.model import Index
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.clickhouse import ClickHouse

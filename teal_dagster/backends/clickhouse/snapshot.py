@@ -7,7 +7,7 @@ import re
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING
 
-from teal_dagster.backends.base import Relation
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.clickhouse.session import ClickHouseSession

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.batches import BATCH_BYTES, split
 from teal_dagster.backends.clickhouse.link import INSERT_BYTES
 from teal_dagster.backends.clickhouse.types import type_name
@@ -22,6 +21,7 @@ from teal_dagster.backends.narrowing import as_json, plain_columns
 from teal_dagster.backends.session import UTC_NAMES
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.errors import DatabaseError
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.clickhouse.session import ClickHouseSession

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 import duckdb
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.duckdb import types
 from teal_dagster.backends.duckdb.file import FORMAT_SETTING
@@ -20,6 +19,7 @@ from teal_dagster.backends.statements import Statement, split
 from teal_dagster.backends.types import Column, SqlType
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.model import Index
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -8,13 +8,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from teal_dagster.backends.aside import AsideDraft
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.mysql.keys import digest, digest_name, indexed_length, is_exact
 from teal_dagster.backends.mysql.types import EXACT_COLLATION
 from teal_dagster.backends.session import subquery
 from teal_dagster.backends.types import Column, Family
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Index
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.mysql.session import MySQLSession

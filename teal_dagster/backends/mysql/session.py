@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.mysql import keys, transfer, types
 from teal_dagster.backends.mysql.draft import MySQLDraft
@@ -21,6 +20,7 @@ from teal_dagster.backends.session import UTC_NAMES, RelationKind, Session, subq
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.errors import DatabaseError, TealError
 from teal_dagster.project.model import Index
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.mysql import MySQL

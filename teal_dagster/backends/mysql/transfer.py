@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from pymysql.cursors import SSCursor
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.batches import grouped, split
 from teal_dagster.backends.frames import Frame, cannot_hold, cast_exactly
 from teal_dagster.backends.mysql.types import type_name
 from teal_dagster.backends.narrowing import as_json, plain_columns
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.errors import DatabaseError, TealError
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.mysql.session import MySQLSession

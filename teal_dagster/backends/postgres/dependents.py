@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.postgres.link import LockTimeout
 from teal_dagster.errors import DatabaseError, TealError
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.postgres.draft import PostgresDraft

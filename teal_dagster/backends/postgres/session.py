@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.postgres import locks, privileges, publications, transfer, types
 from teal_dagster.backends.postgres.draft import PostgresDraft
@@ -17,6 +16,7 @@ from teal_dagster.backends.session import RelationKind, Session
 from teal_dagster.backends.types import Column, SqlType
 from teal_dagster.errors import Cancelled, DatabaseError, TealError
 from teal_dagster.project.model import Index
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.postgres import Postgres

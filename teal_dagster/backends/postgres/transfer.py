@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.frames import WITH_INFINITY, Frame, cannot_hold, cast_exactly, is_plain, is_text, rest_name
 from teal_dagster.backends.postgres import Postgres
 from teal_dagster.backends.postgres.names import cut_apart
 from teal_dagster.backends.postgres.types import shared_type, type_name
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.errors import DatabaseError
+from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     from teal_dagster.backends.postgres.session import PostgresSession

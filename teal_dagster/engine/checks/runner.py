@@ -1,4 +1,4 @@
-"""Runs tests: alone, or as the gate that a model's rows must pass before they are published."""
+"""Runs tests: on stored rows, or on a model's new rows before they are published."""
 
 from __future__ import annotations
 
@@ -6,19 +6,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session, subquery
-from teal_dagster.engine.checks.column_tests import ColumnRules
+from teal_dagster.engine.checks.column_tests import ColumnTests
 from teal_dagster.engine.failures import errors_in
-from teal_dagster.engine.materialize.window import use_project_zone
+from teal_dagster.engine.partitions import use_project_zone
 from teal_dagster.engine.rendering import render
 from teal_dagster.engine.results import Blocked, CheckResult
-from teal_dagster.engine.run import Notify, Run, relation_of
+from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.transfer.inputs import Inputs
 from teal_dagster.engine.transfer.upstreams import Upstream
 from teal_dagster.errors import DatabaseError
+from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
 from teal_dagster.project.findings import mistake
-from teal_dagster.project.model import Check, Model
+from teal_dagster.project.model import Model
+from teal_dagster.project.resolver import Relation
 from teal_dagster.secrets import mask, mask_name
 
 SAMPLE_ROWS = 10
@@ -26,11 +27,11 @@ _CELL_LENGTH = 200
 
 
 def run_checks(
-    run: Run, checks: Sequence[Check], sources: Mapping[str, Upstream], notify: Notify
+    run: Run, checks: Sequence[Check], upstreams: Mapping[str, Upstream], notify: Notify
 ) -> dict[Check, CheckResult]:
     """Run checks of one model and one connection on the stored rows."""
     with errors_in(checks[0].place.file):
-        runner = CheckRunner(run, checks, sources)
+        runner = CheckRunner(run, checks, upstreams)
         with run.sessions(runner.connections, notify) as sessions:
             use_project_zone(run.project, checks[0], sessions)
             runner.fetch(sessions)
@@ -39,11 +40,11 @@ def run_checks(
 
 class CheckRunner:
     def __init__(
-        self, run: Run, checks: Sequence[Check], sources: Mapping[str, Upstream], *, gate: bool = False
+        self, run: Run, checks: Sequence[Check], upstreams: Mapping[str, Upstream], *, blocking: bool = False
     ) -> None:
-        """A `gate` is told where the model's unpublished rows are, and so fetches none of its stored ones."""
-        self.run, self.checks, self.gate = run, checks, gate
-        self.inputs = [Inputs(run, check, sources, without=check.model if gate else None) for check in checks]
+        """If `blocking`, it is told where the model's unpublished rows are, and so fetches none of its stored ones."""
+        self.run, self.checks, self.blocking = run, checks, blocking
+        self.inputs = [Inputs(run, check, upstreams, without=check.model if blocking else None) for check in checks]
         self.located: dict[str, Relation] = {}
 
     @property
@@ -54,18 +55,18 @@ class CheckRunner:
         """Copy what lies in other databases. Called outside a transaction."""
         self.sessions = sessions
         for inputs in self.inputs:
-            for name in inputs.sources.keys() - self.located.keys():
+            for name in set(inputs.copied) - self.located.keys():
                 # The model's own copy of that upstream may hold only new rows.
                 self.located[name] = inputs.copy_one(
-                    sessions, name, f"_teal_tested_{len(self.located)}" if self.gate else None
+                    sessions, name, f"_teal_tested_{len(self.located)}" if self.blocking else None
                 )
 
     def run_all(self) -> dict[Check, CheckResult]:
         if not self.checks:
             return {}
-        suspects = self._rules.suspects(check for check in self.checks if check.rule)
+        suspects = self._rules.suspects(check for check in self.checks if isinstance(check, ColumnCheck))
         check_results = dict.fromkeys(self.checks, CheckResult(0))
-        for check in (check for check in self.checks if not check.rule or check in suspects):
+        for check in (check for check in self.checks if isinstance(check, SqlCheck) or check in suspects):
             with self.query_of(check) as query:
                 check_results[check] = failing_rows_of(self._session, query)
         return check_results
@@ -74,9 +75,10 @@ class CheckRunner:
     def query_of(self, check: Check) -> Iterator[str]:
         """Give the query for a check's failing rows, and an error in the block the check's place."""
         try:
-            if check.rule:
+            if isinstance(check, ColumnCheck):
                 yield self._rules.failing_rows(check)
             else:
+                assert isinstance(check, SqlCheck)
                 references = {name: self._session.backend.spell_relation(one) for name, one in self.located.items()}
                 script = render(self.run.project, check, self.run.task, references=references)
                 with script.locating(query := script.query()):
@@ -89,8 +91,8 @@ class CheckRunner:
         return self.sessions[self.checks[0].connection]
 
     @cached_property
-    def _rules(self) -> ColumnRules:
-        return ColumnRules(self._session, self.run.project.models[self.checks[0].model], self._locate)
+    def _rules(self) -> ColumnTests:
+        return ColumnTests(self._session, self.run.project.models[self.checks[0].model], self._locate)
 
     def enforce(self, unpublished: Relation | None) -> dict[Check, CheckResult]:
         """Test the model's rows as they would be published, and raise Blocked if they must not be."""
@@ -103,7 +105,7 @@ class CheckRunner:
 
     def _locate(self, name: str) -> tuple[Model, Relation]:
         model = self.run.project.models[name]
-        return model, self.located.get(name) or relation_of(self.run.project, model)
+        return model, self.located.get(name) or self.run.project.resolver.relation(model)
 
 
 def failing_rows_of(session: Session, query: str) -> CheckResult:

@@ -1,63 +1,56 @@
-"""Writes a pipeline's output: aside, and then into place with one rename."""
+"""Writes a pipeline's output."""
 
 from __future__ import annotations
 
-import os
-import shutil
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-
-import pyarrow as pa
-from filelock import FileLock
+from contextlib import contextmanager
+from dataclasses import replace
 
 from teal_dagster.backends.session import Session, subquery
-from teal_dagster.backends.types import Column
-from teal_dagster.engine.checks.runner import CheckRunner
-from teal_dagster.engine.failures import errors_in
-from teal_dagster.engine.metadata.builds import trace_lineage
-from teal_dagster.engine.output_files import OutputFiles, read_parquet
-from teal_dagster.engine.pipeline_query import bound_query, coding_errors
-from teal_dagster.engine.results import BuildRequest, BuildResult
-from teal_dagster.engine.run import Notify, Run
-from teal_dagster.engine.transfer.inputs import Inputs
-from teal_dagster.project.model import Model
+from teal_dagster.engine.materialize.base import Materializer
+from teal_dagster.engine.metadata.tracing import trace_lineage
+from teal_dagster.engine.pipelines.output_writer import OutputWriter
+from teal_dagster.engine.pipelines.query import bound_query, coding_errors
+from teal_dagster.engine.results import BuildResult
 from teal_dagster.secrets import mask
-from teal_dagster.teckel.document import Output
-from teal_dagster.teckel.fields import coded
-
-_SUFFIXES = {"csv": (".csv", ".tsv", ".psv"), "json": (".json", ".jsonl", ".ndjson"), "parquet": (".parquet", ".pq")}
-_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
+from teal_dagster.teckel.model import OutputModel
 
 
-def write_output(run: Run, order: BuildRequest, notify: Notify) -> BuildResult:
-    model, output, started = order.model, order.model.output, time.perf_counter()
-    assert output
-    with errors_in(model.file):
-        inputs, gate = Inputs(run, model, order.sources), CheckRunner(run, order.gate, order.sources, gate=True)
-        destination = _Destination(run, model, output)
-        with run.sessions([*inputs.connections, *gate.connections], notify) as sessions, destination.turn():
-            if destination.stays():
-                return BuildResult(rows_written=0, seconds=time.perf_counter() - started)
-            session = sessions[model.connection]
-            copies = {name: inputs.copy_one(sessions, name) for name in inputs.sources}
-            references = {name: session.backend.spell_relation(copy) for name, copy in copies.items()}
-            gate.fetch(sessions)
-            with coding_errors(run.project, model):
-                query = written = bound_query(run.project, model, session, references)
-                if order.gate:
-                    staged, _ = session.stage(query)
-                    order.check_results, written = gate.enforce(staged), f"SELECT * FROM {session.sql(staged)}"
-                written = _storable(session, written)
-                columns = session.describe(written)
-                rows = destination.write(session, written, columns)
-            built = BuildResult(mask(query), rows, None if output.mode == "append" else rows)
-            built.columns, built.seconds = {one.name: one.type.name for one in columns}, time.perf_counter() - started
-            # For --changed, which asks for the code version that it was written by.
-            run.keep(run.result_path(model), model, None)
-            built.lineage = trace_lineage(run, session, model, query, list(built.columns), copies)
-    return built
+class FileMaterializer(Materializer[OutputModel]):
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        self.writer = OutputWriter(self.run, self.model)
+        names = [*self.inputs.connections, *self.checks.connections]
+        with self.run.sessions(names, self.log.warning) as self.sessions, self.writer.lock():
+            self.session = self.sessions[self.model.connection]
+            yield
+
+    def write(self) -> BuildResult:
+        model, session = self.model, self.session
+        if self.writer.stays():
+            return BuildResult(rows_written=0)
+        self.copies = {name: self.inputs.copy_one(self.sessions, name) for name in self.inputs.copied}
+        references = {name: session.backend.spell_relation(copy) for name, copy in self.copies.items()}
+        self.checks.fetch(self.sessions)
+        with coding_errors(self.project, model):
+            self.query = rows = bound_query(self.project, model, session, references)
+            check_results = {}
+            if self.request.blocking_checks:
+                staged, _ = session.stage(rows)
+                check_results, rows = self.checks.enforce(staged), f"SELECT * FROM {session.sql(staged)}"
+            rows = _storable(session, rows)
+            columns = session.describe(rows)
+            written = self.writer.write(session, rows, columns)
+        # For --changed, which asks for the code version that it was written by.
+        with self.run.draft_result(self.run.result_path(model), model, None) as draft:
+            draft.publish()
+        row_count = None if model.output.mode == "append" else written
+        types = {column.name: column.type.name for column in columns}
+        return BuildResult(mask(self.query), written, row_count, types, check_results=check_results)
+
+    def describe(self, result: BuildResult) -> BuildResult:
+        lineage = trace_lineage(self.run, self.session, self.model, self.query, list(result.columns), self.copies)
+        return replace(result, lineage=lineage)
 
 
 def _storable(session: Session, query: str) -> str:
@@ -67,146 +60,4 @@ def _storable(session: Session, query: str) -> str:
     return f"SELECT * REPLACE ({casts}) FROM {subquery(query)}" if casts else query
 
 
-class _Destination(OutputFiles):
-    def __init__(self, run: Run, model: Model, output: Output) -> None:
-        super().__init__(run, model)
-        self.mode = output.mode
-        self.compression = None if self.file.format == "parquet" else _COMPRESSIONS.get(self.data.suffix.lower())
-
-    @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Lock beside the file, the one place that all its writers agree on."""
-        lock = self.data.with_name(f".{self.data.name}.lock")
-        try:
-            # Nothing will be written, and the folder may be read-only.
-            if self.mode == "ignore" and self._is_taken():
-                yield
-                return
-            with FileLock(lock, mode=0o666):
-                try:
-                    yield
-                finally:
-                    with suppress(OSError):
-                        self.aside.rmdir()
-                    # Safe while it is held: whoever waits on the removed file opens a new one.
-                    lock.unlink(missing_ok=True)
-        except OSError as error:
-            problem = f"Cannot write {self.file.path}: {error.strerror or error}."
-            raise coded(self.file.place, "E-X-IO", problem) from None
-
-    def _is_taken(self) -> bool:
-        if self.path.is_dir():
-            return self.pending.exists() or any(not one.name.startswith(".") for one in self.path.iterdir())
-        return self.path.exists()
-
-    def stays(self) -> bool:
-        """Tell whether the mode leaves the destination alone, or raise if it forbids writing."""
-        taken = self._is_taken()
-        if taken and self.mode == "error":
-            raise coded(
-                self.file.place,
-                "E-IO-002",
-                f"{self.file.path} exists already. Set 'mode' to overwrite, append or ignore.",
-            )
-        if taken and self.mode != "ignore" and not self.is_folder and not self._is_of_our_format():
-            raise coded(
-                self.file.place, "E-IO-002", f"{self.file.path} exists and is no {self.file.format} file, so it stays."
-            )
-        replaced = set(self.parts()) if self.mode == "overwrite" else set()
-        if foreign := replaced - self._older_parts() - {self.data, self.pending}:
-            problem = f"{self.file.path} holds {min(foreign).relative_to(self.path)}, which is no part of an output"
-            raise coded(self.file.place, "E-IO-002", f"{problem}. Move it, or give the output a folder of its own.")
-        return taken and self.mode == "ignore"
-
-    def _older_parts(self) -> set[Path]:
-        patterns = (f"part-*.{self.file.format}{suffix}" for suffix in ("", *_COMPRESSIONS))
-        return {part for pattern in patterns for part in self.path.glob(pattern)} - {self.data}
-
-    def _is_of_our_format(self) -> bool:
-        with self.path.open("rb") as existing:
-            start = existing.read(1024)
-        if self.file.format == "parquet":
-            return start.startswith(b"PAR1")
-        name = self.path.stem if self.compression else self.path.name
-        if name.lower().endswith(_SUFFIXES[self.file.format]):
-            return not start.startswith(b"PAR1")
-        return self.has_types() and (bool(self.compression) or b"\0" not in start)
-
-    def write(self, session: Session, query: str, columns: list[Column]) -> int:
-        self.aside.mkdir(exist_ok=True)
-        new, more = self.aside / "new", self.aside / "more"
-
-        def copy(rows: str, path: Path, header: bool = False, compression: str | None = None) -> int:
-            options = f"{self.file.writer(header=header, compression=compression)}, USE_TMP_FILE false"
-            return session.execute(f"COPY ({rows}\n) TO {session.literal(str(path))} ({options})")
-
-        self._finish_overwrite()
-        appends = self.mode == "append" and any(part.stat().st_size for part in self.parts())
-        try:
-            if appends and self.file.format != "parquet":
-                columns = self._columns_after_append(session, query, columns)
-            if not (appends and self.data.exists() and self.data.stat().st_size):
-                written = copy(query, new, self.file.header, self.compression)
-            elif self.file.format == "parquet":
-                written = copy(query, more)
-                stored, added = read_parquet(session, [self.data]), read_parquet(session, [more])
-                self._require_same(
-                    *([f"{one.name} {one.type.name}" for one in session.describe(rows)] for rows in (stored, added))
-                )
-                copy(f"{stored} UNION ALL {added}", new)
-            else:
-                written = copy(query, more)
-                self._concatenate(new, more)
-            self._publish(new, columns)
-        finally:
-            new.unlink(missing_ok=True)
-            more.unlink(missing_ok=True)
-        return written
-
-    def _publish(self, new: Path, columns: list[Column]) -> None:
-        with new.open("rb") as finished:
-            os.fsync(finished.fileno())
-        if self.data.exists():
-            shutil.copymode(self.data, new)
-        with self.recording_types(new, {column.name: column.type.name for column in columns}):
-            new.replace(self.pending if self.mode == "overwrite" and self._older_parts() else self.data)
-        self._finish_overwrite()
-
-    def _finish_overwrite(self) -> None:
-        """Show the new part only once the old ones are gone. This also ends what a killed run began."""
-        if self.pending.exists():
-            for part in self._older_parts():
-                part.unlink()
-            self.pending.replace(self.data)
-
-    def _columns_after_append(self, session: Session, query: str, columns: list[Column]) -> list[Column]:
-        """Return columns that hold the stored rows and the new ones, or raise if those do not fit together."""
-        if self.file.format == "json" and self.data.exists():
-            with pa.input_stream(self.data, self.compression) as existing:
-                if existing.read(64).lstrip()[:1] not in (b"{", b""):
-                    problem = f"{self.file.path} is not JSON Lines, so nothing can be appended."
-                    raise coded(self.file.place, "E-SCHEMA-001", problem)
-        stored, new = subquery(self.query(session)), subquery(query)
-        if self.file.format == "json":
-            return session.describe(f"FROM {stored} UNION ALL BY NAME FROM {new}")
-        stored_names, names = session.column_names(f"FROM {stored}"), [column.name for column in columns]
-        if self.file.header or len(stored_names) != len(names):
-            self._require_same(stored_names, names)
-        return session.describe(f"FROM {new} UNION ALL FROM {stored}")
-
-    def _require_same(self, stored: list[str], new: list[str]) -> None:
-        if stored != new:
-            both = f"{self.file.path} has the columns ({', '.join(stored)}), and the new rows ({', '.join(new)})."
-            raise coded(self.file.place, "E-SCHEMA-001", both)
-
-    def _concatenate(self, new: Path, more: Path) -> None:
-        with pa.output_stream(new, self.compression) as whole:
-            last = b"\n"
-            with pa.input_stream(self.data, self.compression) as stored:
-                while block := stored.read(1 << 20):
-                    whole.write(block)
-                    last = block[-1:]
-            if last != b"\n":
-                whole.write(b"\n")
-            with more.open("rb") as rows:
-                shutil.copyfileobj(rows, whole)
+MATERIALIZER = FileMaterializer

@@ -54,7 +54,7 @@ class Indexes:
         for index, place in self.wanted.items():
             if index.name in existing:
                 continue
-            key = self.model.key_of(index)
+            key = index.profile_key
             fields = tuple(index_field(self.draft.session, field, columns, key, place) for field in index.fields)
             try:
                 self.draft.create_index(replace(index, fields=fields))

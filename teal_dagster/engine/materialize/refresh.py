@@ -7,7 +7,8 @@ from collections.abc import Collection
 from teal_dagster.errors import UsageError
 from teal_dagster.project.graph import reach
 from teal_dagster.project.handover import Handover, consumers_of, relays
-from teal_dagster.project.model import Model, Project
+from teal_dagster.project.model import Model
+from teal_dagster.project.project import Project
 
 WINDOW_REFUSAL = "A full refresh would discard the rows outside the window of partitions. Ask for one or the other."
 
@@ -19,7 +20,7 @@ def check_refresh(project: Project, model: Model, refreshed: Collection[str]) ->
         raise UsageError(
             f"{model.name} cannot be fully refreshed: {fixed[0]} takes its rows and has 'full_refresh: false'."
         )
-    keep_rows = [one for one in consumers if one.kind in ("incremental", "custom") or one.name in relays(project)]
+    keep_rows = [one for one in consumers if one.is_incremental or one.repeats_rows or one.name in relays(project)]
     if left_out := [one.name for one in keep_rows if one.name not in refreshed]:
         raise UsageError(
             f"A full refresh of {model.name} must include {', '.join(left_out)}, which would get its rows a second "
@@ -35,17 +36,3 @@ def _in_line_after(project: Project, model: Model) -> list[Model]:
 def _consumers(project: Project, producer: Model, refreshed: Model) -> list[str]:
     passes_on = producer is refreshed or producer.name in relays(project)
     return [one.name for one in consumers_of(project, producer, Handover.NEW_ROWS)] if passes_on else []
-
-
-def why_not_refreshed(model: Model) -> str | None:
-    if model.profile.strategy == "scd2":
-        return "'strategy: scd2' never discards its history. `teal-dagster drop` does"
-    if not model.refreshable:
-        return "its profile has 'full_refresh: false'"
-    if model.output and model.output.mode != "overwrite":
-        return f"its mode is {model.output.mode}"
-    return (
-        "a script's table is the script's to empty. `teal-dagster truncate` does it"
-        if model.scripts_own_table
-        else None
-    )

@@ -2,79 +2,77 @@
 
 from __future__ import annotations
 
-import sqlglot
-from sqlglot import exp
+from dataclasses import replace
 
-from teal_dagster.backends.base import Relation
-from teal_dagster.backends.session import Session
-from teal_dagster.backends.statements import Statement, is_query
-from teal_dagster.engine.rendering import RenderedSql
-from teal_dagster.errors import DatabaseError
-
-_CONTROL = {
-    "BEGIN": "begin",
-    "START": "begin",
-    "COMMIT": "commit",
-    "END": "commit",
-    "ROLLBACK": "undo",
-    "ABORT": "undo",
-}
+from teal_dagster.engine.materialize.database import DatabaseMaterializer
+from teal_dagster.engine.results import BuildResult
+from teal_dagster.engine.scripts import commits_midway, run_script
+from teal_dagster.engine.state import records
+from teal_dagster.engine.transfer.batch_requests import BatchRequest
+from teal_dagster.errors import TealError
+from teal_dagster.loader.combinations import no_rollback
+from teal_dagster.project.handover import Handover, handover
+from teal_dagster.project.model import ScriptModel
+from teal_dagster.project.resolver import Relation
 
 
-def commits_midway(script: RenderedSql) -> bool:
-    return any(_control(statement) == "commit" for statement in _body(script))
+class ScriptMaterializer(DatabaseMaterializer[ScriptModel]):
+    runs_alone = has_memory = True
+
+    def publish(self) -> BuildResult:
+        profile, session, sql = self.model.profile, self.session, self.sql
+        if profile.atomic and not session.backend.can_roll_back(sql.text):
+            raise TealError(no_rollback(self.project.connections[self.model.connection].type_name))
+        if self.request.blocking_checks and commits_midway(sql):
+            raise TealError(
+                "The script commits midway, so a blocking test could not hold its rows back. Drop one of them."
+            )
+        is_read = profile.is_data_framed and self._result_is_read()
+        # Otherwise the script may have written to an attached database, and a transaction can write to only one.
+        together = is_read or self.record.received or profile.retries
+        try:
+            with session.transaction():
+                with session.scripting(sql.statements()):
+                    rows, result = run_script(session, sql, framed=profile.is_data_framed, result_is_read=is_read)
+                check_results = self.test()
+                if together:
+                    self._record(result)
+        except TealError as error:
+            error.retryable &= profile.atomic and not commits_midway(sql)
+            raise
+        if not together:
+            with session.transaction():
+                self._record(result)
+        return BuildResult(rows_written=rows, check_results=check_results)
+
+    def batch_request(self, producer: str) -> BatchRequest:
+        # Any other script has no table of its own to miss.
+        own_table = self.model.manages_own_table
+        starts_over = self.before.emptied or (self.is_refresh and not own_table)
+        return replace(
+            super().batch_request(producer), missing=own_table and not self.draft.stored, starts_over=starts_over
+        )
+
+    def describe(self, result: BuildResult) -> BuildResult:
+        if not (stored := self.session.kind(self.relation)):
+            return result
+        columns = {column.name: column.type.name for column in self.session.columns(self.relation)}
+        return replace(result, columns=columns, row_count=self.row_count(result) if stored == "table" else None)
+
+    def _record(self, result: Relation | None) -> None:
+        table = self.project.resolver.result_table(self.model)
+        if result:
+            self.keep_side_table(table)
+            self.relay(result)
+        records.write(self.session, self.relation, self.record, self.stored_record)
+        self.drop_unused_side_tables()
+        # Last, since creating a table commits on some databases.
+        if result:
+            self.fill(table, result)
+
+    def _result_is_read(self) -> bool:
+        readers = (node for node in self.project.nodes if self.model.name in node.reads)
+        return any(handover(self.project, one, self.model) in (Handover.RESULT, Handover.NEW_ROWS) for one in readers)
 
 
-def _body(script: RenderedSql) -> list[Statement]:
-    statements = [statement for statement in script.statements() if _control(statement) != "begin"]
-    # The model's own commit stands in for the last one, so that tests and bookkeeping are part of it.
-    while statements and _control(statements[-1]) == "commit":
-        statements.pop()
-    return statements
-
-
-def run_script(
-    session: Session, script: RenderedSql, *, framed: bool, result_is_read: bool
-) -> tuple[int, Relation | None]:
-    """Return the number of rows written and, if framed, a temporary table with the last statement's rows.
-
-    A user's own asset may ask for them in a later run, so they are stored even if no model reads them.
-    """
-    statements, written = _body(script), 0
-    for statement in statements:
-        query = framed and statement is statements[-1] and _as_query(statement, script.dialect)
-        with script.locating(statement):
-            if control := _control(statement):
-                (session.commit if control == "commit" else session.rollback)()
-                session.begin()
-            elif query and (result_is_read or _can_be_stored(session, query)):
-                return written, session.stage(query)[0]
-            else:
-                written += session.perform(statement.text)
-    return written, None
-
-
-def _can_be_stored(session: Session, query: str) -> bool:
-    """No table can hold two columns of one name, or what a function with no result returns."""
-    try:
-        session.describe(query)
-    except DatabaseError:
-        return False
-    return True
-
-
-def _as_query(statement: Statement, dialect: str) -> str | None:
-    """Return a query for the statement's rows, if it gives any."""
-    try:
-        parsed = sqlglot.parse_one(statement.text, dialect)
-    except sqlglot.errors.SqlglotError:
-        return statement.text if is_query(statement) else None
-    if parsed.args.get("returning"):
-        return f"WITH changed AS ({statement.text}\n) SELECT * FROM changed"
-    changes = isinstance(parsed, exp.DML) or parsed.args.get("into")
-    return statement.text if is_query(statement) and not changes else None
-
-
-def _control(statement: Statement) -> str | None:
-    about_this_transaction = not {"TO", "PREPARED"} & set(statement.words)
-    return _CONTROL.get(statement.words[0]) if statement.words and about_this_transaction else None
+MATERIALIZER = ScriptMaterializer

@@ -30,8 +30,6 @@ class Append:
 
     def first(self, query: str) -> int:
         """Build the table from nothing; return the rows written."""
-        if self.model.kind == "incremental":
-            self.draft.expect_increment()
         rows = self._replace(query)
         self._create_indexes()
         return rows

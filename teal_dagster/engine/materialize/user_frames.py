@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from teal_dagster.backends.base import Relation
-from teal_dagster.engine.run import Notify, Run, relation_of
-from teal_dagster.engine.transfer.upstreams import load_arrow
+from teal_dagster.engine.run import Notify, Run
+from teal_dagster.engine.transfer.rows import ArrowRows
 from teal_dagster.errors import TealError
+from teal_dagster.project.resolver import Relation
 
 
 def store_frame(run: Run, connection: str, relation: Relation, value: object, notify: Notify) -> int:
@@ -14,7 +14,7 @@ def store_frame(run: Run, connection: str, relation: Relation, value: object, no
 
     project = run.project
     for model in project.models.values():
-        same_name = str(relation_of(project, model)).lower() == str(relation).lower()
+        same_name = str(project.resolver.relation(model)).lower() == str(relation).lower()
         if same_name and project.same_database(model.connection, connection):
             raise TealError(f"The table {relation} belongs to the model {model.name}. Give the asset another key.")
     reader = as_reader(value)
@@ -22,7 +22,7 @@ def store_frame(run: Run, connection: str, relation: Relation, value: object, no
         raise TealError(f"The asset must return a pandas DataFrame or Arrow data, not {type(value).__name__}.")
     with run.session(connection, notify) as session:
         session.create_schema(relation.schema or "")
-        loaded = load_arrow(session, "_teal_frame", reader)
+        loaded = ArrowRows(reader).copy_to(session, "_teal_frame")
         with session.turn(relation):
             draft = session.draft_class(session, relation)
             with draft.publishing():

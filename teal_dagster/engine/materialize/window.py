@@ -8,19 +8,20 @@ from zoneinfo import ZoneInfo
 
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.session import Session
-from teal_dagster.backends.types import Column, Family, SqlType
-from teal_dagster.engine.columns import named_column
+from teal_dagster.backends.types import Column, Family
 from teal_dagster.engine.materialize.indexes import Indexes
 from teal_dagster.engine.materialize.strategies import Append
-from teal_dagster.engine.run import Notify, relation_of
+from teal_dagster.engine.partitions import time_column, window_condition
+from teal_dagster.engine.run import Notify
 from teal_dagster.engine.schema_changes import Batch
 from teal_dagster.engine.state import records
 from teal_dagster.engine.state.record import Record
 from teal_dagster.engine.task import Task
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.graph import reach
-from teal_dagster.project.model import Check, Model, Project
-from teal_dagster.project.partitions import Partitions, Window, splits_repeated_hour, window_names
+from teal_dagster.project.model import Model
+from teal_dagster.project.partitions import Partitions, Window, splits_repeated_hour
+from teal_dagster.project.project import Project
 
 
 class ReplaceWindow(Append):
@@ -41,7 +42,7 @@ class ReplaceWindow(Append):
 
     def _inside(self, batch: Batch) -> Batch:
         session, condition = self.session, self._condition(batch.columns)
-        name = _time_column(self.model, batch.columns).name
+        name = time_column(self.model, batch.columns).name
         counts = f"count({session.quote(name)}), count(CASE WHEN {condition} THEN 1 END)"
         timed, inside = map(int, session.rows(f"SELECT {counts} FROM {session.sql(batch.staged())}")[0])
         if untimed := batch.count() - timed:
@@ -52,7 +53,7 @@ class ReplaceWindow(Append):
         return Batch(session, f"{batch.select('*')} WHERE {condition}", batch.columns)
 
     def _condition(self, columns: Sequence[Column]) -> str:
-        column, window, partitions = _time_column(self.model, columns), self.window, self.partitions
+        column, window, partitions = time_column(self.model, columns), self.window, self.partitions
         if column.type.family is not Family.TIMESTAMPTZ and any(map(splits_repeated_hour, (window.start, window.end))):
             both = Window(
                 partitions.outside_repeated_hour(window.start, -1), partitions.outside_repeated_hour(window.end, 1)
@@ -69,31 +70,6 @@ def _rows(count: int) -> str:
     return f"{count:,} row{'s' * (count != 1)}"
 
 
-def _time_column(model: Model, columns: Sequence[Column]) -> Column:
-    place = model.profile.at("partition_by")
-    column = named_column(model.profile.partition_by, columns, "partition_by", place)
-    if column.type.family not in (Family.DATE, Family.TIMESTAMP, Family.TIMESTAMPTZ):
-        raise mistake(place, f"'partition_by' needs a date or timestamp, and '{column.name}' is {column.type.name}.")
-    return column
-
-
-def window_condition(session: Session, model: Model, columns: Sequence[Column], window: Window) -> str:
-    """Dates, and timestamps without a zone, are read as the wall clock in the partitions' time zone."""
-    column = _time_column(model, columns)
-    # A date counts as its midnight.
-    kind = SqlType(Family.TIMESTAMPTZ if column.type.family is Family.TIMESTAMPTZ else Family.TIMESTAMP, 6)
-    return session.within(session.quote(column.name), kind, window.start, window.end)
-
-
-def use_project_zone(project: Project, node: Model | Check, sessions: Mapping[str, Session]) -> None:
-    """Make a day mean the project's day, in the node's SQL and in the views that it reads."""
-    model = node if isinstance(node, Model) else project.models[node.model]
-    if project.partitions and (model.profile.partition_by or window_names(node.template)):
-        views = {project.models[name].connection for name in node.reads if project.models[name].kind == "view"}
-        for name in sessions.keys() & {node.connection, *views}:
-            sessions[name].use_time_zone(project.partitions.timezone)
-
-
 def window_for(project: Project, model: Model, task: Task, newest: datetime | None) -> Window:
     assert project.partitions
     asked = task.window or project.partitions.everything()
@@ -104,10 +80,10 @@ def newest_built(project: Project, session: Session, model: Model, record: Recor
     """Return the end of the newest partition that was built. Of a table that has no record of it, its rows tell."""
     if record.built_until:
         return record.built_until
-    partitions, relation = project.partitions, relation_of(project, model)
+    partitions, relation = project.partitions, project.resolver.relation(model)
     assert partitions
     columns = session.columns(relation)
-    name = session.quote(_time_column(model, columns).name)
+    name = session.quote(time_column(model, columns).name)
     complete = window_condition(session, model, columns, partitions.everything())
     query = f"SELECT {session.as_text(name)} FROM {session.sql(relation)} AS t WHERE {complete} ORDER BY t.{name} DESC"
     for (text,) in session.rows(f"{query} LIMIT 1"):
@@ -126,7 +102,7 @@ def built_until(
         upstream = project.models[name]
         at_hand = (one for key, one in sessions.items() if project.same_database(key, upstream.connection))
         if upstream.profile.partition_by and (session := next(at_hand, None)):
-            ends += filter(None, [records.peek(session, relation_of(project, upstream)).built_until])
+            ends += filter(None, [records.peek(session, project.resolver.relation(upstream)).built_until])
     return max(filter(None, [min(ends, key=datetime.timestamp), newest]), key=datetime.timestamp)
 
 

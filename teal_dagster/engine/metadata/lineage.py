@@ -10,10 +10,10 @@ from sqlglot.lineage import lineage
 from sqlglot.optimizer.qualify import qualify
 from sqlglot.optimizer.scope import build_scope
 
-from teal_dagster.engine.metadata.sources import ExternalSource, named_by
+from teal_dagster.engine.metadata.sources import named_by
+from teal_dagster.engine.results import ExternalSource, Lineage
 from teal_dagster.project.table_names import parse, tables_in
 
-Origin = tuple[str | ExternalSource, str]
 _SCHEMA = "_teal_lineage"
 
 
@@ -24,7 +24,7 @@ def column_lineage(
     models: Mapping[str, str | None],
     columns_of: Callable[[str | ExternalSource], list[str]],
     default_schema: str,
-) -> dict[str, list[Origin]]:
+) -> Lineage:
     """`models` maps a relation's name in the query, in lower case and without quotes, to its model or to None."""
     trees = parse(query, dialect)
     if len(trees) != 1:
@@ -51,8 +51,8 @@ def column_lineage(
     tree = qualify(tree, language, schema=schema, validate_qualify_columns=False, quote_identifiers=False)
     traced = lineage(None, tree, schema, dialect=language, scope=build_scope(tree), trim_selects=False, copy=False)
 
-    def origins(node: Any, column: str) -> list[Origin]:
-        result: list[Origin] = []
+    def origins(node: Any, column: str) -> list[tuple[str | ExternalSource, str]]:
+        result: list[tuple[str | ExternalSource, str]] = []
         for leaf in node.walk():
             if isinstance(source := leaf.expression, exp.Table) and source.db == _SCHEMA:
                 written = leaf.name.partition(".")[2]

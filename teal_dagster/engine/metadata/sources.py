@@ -5,25 +5,27 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Literal
 from weakref import WeakKeyDictionary
 
 from sqlglot import exp
 
 from teal_dagster.engine.rendering import render
+from teal_dagster.engine.results import ExternalSource
 from teal_dagster.engine.run import backend_class
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import ProjectError
-from teal_dagster.loader.rules import BOOKKEEPING_SCHEMA
-from teal_dagster.project.handover import copy_name, handovers
-from teal_dagster.project.model import Check, Model, Project
+from teal_dagster.project.checks import Check, SqlCheck
+from teal_dagster.project.handover import handovers
+from teal_dagster.project.model import Model, SqlModel
 from teal_dagster.project.partitions import Window
 from teal_dagster.project.plain_query import qualified_tables
+from teal_dagster.project.project import Project
+from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA
 from teal_dagster.project.table_names import parse, tables_in
 from teal_dagster.secrets import mask_name, mask_path
+from teal_dagster.teckel.model import OutputModel
 
 # The same for every load, so that a path with one of these in it gives one asset.
 _ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
@@ -32,19 +34,6 @@ _SYSTEM_SCHEMAS = {"information_schema", "pg_catalog", BOOKKEEPING_SCHEMA}
 _FILE_READER = re.compile(r"read_?(csv|parquet|n?d?json|xlsx|text|blob|avro)\w*|(parquet|delta|iceberg)_scan|st_read")
 _FILE_NAME = re.compile(r".*\.(csv|tsv|parquet|n?d?jsonl?|xlsx)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
 _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
-
-
-@dataclass(frozen=True, order=True)
-class ExternalSource:
-    """A file, or a table that is no model."""
-
-    kind: Literal["file", "table"]
-    #: The file's path, or the parts of the table's name.
-    parts: tuple[str, ...]
-
-    @property
-    def name(self) -> str:
-        return ".".join(self.parts)
 
 
 def stored_beside(project: Project, node: Model | Check, names: Iterable[str]) -> list[str]:
@@ -63,14 +52,19 @@ _found: WeakKeyDictionary[Model | Check, list[ExternalSource]] = WeakKeyDictiona
 
 
 def _externals(project: Project, model: Model | Check) -> list[ExternalSource]:
-    if isinstance(model, Model) and model.pipeline and model.output:
+    if isinstance(model, OutputModel):
         return sorted({_file(node.file.path) for node in model.pipeline.needed_for(model.output.source) if node.file})
+    if not isinstance(model, SqlModel | SqlCheck):
+        return []
     backend = backend_class(project, model.connection)
-    ours = {f"{backend.default_schema}.{copy_name(project.models[name])}".lower() for name in handovers(project, model)}
+    ours = {
+        f"{backend.default_schema}.{project.resolver.copy_name(project.models[name])}".lower()
+        for name in handovers(project, model)
+    }
     trees, known = [], _model_names(project)
     for incremental in (False, True) if "IsIncremental" in model.template.names else (False,):
         with suppress(ProjectError):
-            sql = render(project, model, ANY_TASK, is_incremental=incremental.__bool__).sql
+            sql = render(project, model, ANY_TASK, is_incremental=incremental.__bool__).text
             plain = qualified_tables(sql)
             trees += [] if plain is not None and plain.keys() <= known else parse(sql, backend.dialect)
     read, written = set[ExternalSource](), set[ExternalSource]()

@@ -7,12 +7,13 @@ import os
 from pathlib import Path
 
 from teal_dagster.project.handover import relays
-from teal_dagster.project.model import Model, Project
+from teal_dagster.project.model import Model, RawModel
+from teal_dagster.project.project import Project
 
 
 def home_connection(project: Project, model: Model) -> str:
     """Return the connection that holds a model's record. A Python asset's own may be one that we can only read."""
-    if model.kind != "raw":
+    if not isinstance(model, RawModel):
         return model.connection
     written = [one.connection for one in project.models.values() if one.in_database]
     return next((one for one in (model.connection, project.connection, *written) if one in written), model.connection)
@@ -34,6 +35,6 @@ def subscriber_key(project: Project, consumer: Model, producer: Model) -> str:
     database = database_id(project, home_connection(project, consumer), home_connection(project, producer))
     key = f"{consumer.name}@{database}"
     # Such a function stores nothing that says whose it is, and may write through any connection.
-    if consumer.kind == "raw" and consumer.name not in relays(project):
+    if isinstance(consumer, RawModel) and consumer.name not in relays(project):
         key += f"/{project.name}/{os.path.relpath(project.root / project.config_file, project.root)}"
     return key

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.session import Session
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.state.record import FORMAT_VERSION, Record, Swap
 from teal_dagster.errors import TealError
-from teal_dagster.loader.rules import BOOKKEEPING_SCHEMA
+from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA, Relation
 
 TABLE = Relation(BOOKKEEPING_SCHEMA, "models")
 

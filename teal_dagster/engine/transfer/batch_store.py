@@ -9,17 +9,16 @@ from __future__ import annotations
 
 from datetime import timedelta
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.session import Session
-from teal_dagster.backends.types import Column, Family, SqlType
-from teal_dagster.engine.run import relation_of
+from teal_dagster.backends.types import Family, SqlType
 from teal_dagster.engine.schema_changes import Batch, fit
-from teal_dagster.engine.side_tables import batches_table
 from teal_dagster.engine.state import records
 from teal_dagster.engine.state.identity import subscriber_key
 from teal_dagster.engine.state.record import EVERYTHING, BatchLog, Receipt, Record, Subscription, new_token, today
+from teal_dagster.engine.transfer.rows import Rows
 from teal_dagster.project.handover import Handover, consumers_of
-from teal_dagster.project.model import Model, Project
+from teal_dagster.project.model import Model
+from teal_dagster.project.project import Project
 
 BATCH_COLUMN = "_teal_batch"
 #: How long batches wait for a consumer of another project or config file that no longer comes.
@@ -27,10 +26,11 @@ _PATIENCE = timedelta(days=90)
 
 
 class BatchStore:
-    """One producer's batches. Used under its turn."""
+    """One producer's batches. Used under its lock."""
 
     def __init__(self, project: Project, session: Session, producer: Model, record: Record | None) -> None:
         self.project, self.session, self.producer, self.record = project, session, producer, record
+        self.table = project.resolver.batches_table(producer)
         consumers = consumers_of(project, producer, Handover.NEW_ROWS)
         #: The subscriber key of each consumer in this project.
         self.keys = {one.name: subscriber_key(project, one, producer) for one in consumers}
@@ -77,10 +77,9 @@ class BatchStore:
             return self.begin_epoch(rebuilt=starts_over and self.record is not None, query=query)
         return self.add_batch(query)
 
-    def waiting_rows(self, start: int, end: int) -> tuple[Relation, list[Column], str]:
-        table = batches_table(self.producer)
-        columns = [column for column in self.session.columns(table) if column.name != BATCH_COLUMN]
-        return table, columns, f"{BATCH_COLUMN} > {start} AND {BATCH_COLUMN} <= {end}"
+    def waiting_rows(self, start: int, end: int) -> Rows:
+        columns = [column for column in self.session.columns(self.table) if column.name != BATCH_COLUMN]
+        return Rows(self.session, self.table, columns, f"{BATCH_COLUMN} > {start} AND {BATCH_COLUMN} <= {end}")
 
     def subscribe(self, consumer: Model, batch: int) -> None:
         """Note that the consumer needs nothing up to this batch, and prune."""
@@ -88,7 +87,7 @@ class BatchStore:
         assert self.log
         noted = self._subscription(max(batch, self.position(consumer) or EVERYTHING))
         log = self.log.changed(subscriptions=self.log.subscriptions | {self.keys[consumer.name]: noted})
-        relation = relation_of(self.project, self.producer)
+        relation = self.project.resolver.relation(self.producer)
         with self.session.transaction():
             # The record first: where this is no transaction, it must not promise rows that are gone.
             records.write(self.session, relation, self.record.changed(batch_log=_advanced(log)), self.record)
@@ -115,7 +114,7 @@ class BatchStore:
 
     def _store(self, number: int, query: str, *, replace: bool = False) -> None:
         session = self.session
-        table = session.draft_class(session, batches_table(self.producer))
+        table = session.draft_class(session, self.table)
         typed = session.cast(str(number), session.type_name(SqlType(Family.INTEGER, 64)) or "")
         batch = Batch.of(session, f"SELECT q.*, {typed} AS {BATCH_COLUMN} FROM ({query}) AS q")
         with table.publishing():
@@ -128,7 +127,7 @@ class BatchStore:
 
     def _prune(self, log: BatchLog) -> BatchLog:
         """Delete what all have received, what an earlier epoch left, and what a build that never published left."""
-        log, table = _advanced(log), self.session.draft_class(self.session, batches_table(self.producer))
+        log, table = _advanced(log), self.session.draft_class(self.session, self.table)
         if not log.subscriptions:
             table.drop()
         elif table.stored:

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from teal_dagster.loader.load import DEFAULT_CONFIG
 from teal_dagster.operations.plan import Plan
-from teal_dagster.project.model import Model, Project
+from teal_dagster.project.model import Model
+from teal_dagster.project.project import Project
 from teal_dagster.secrets import mask
 
 

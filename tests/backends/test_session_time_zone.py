@@ -5,12 +5,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.types import Family, SqlType
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import TealError
 from teal_dagster.loader.load import load_project
+from teal_dagster.project.resolver import Relation
 
 ZONE = "America/New_York"
 # The two times at which New York's clocks showed 01:30.

@@ -87,7 +87,7 @@ def test_a_transfer_and_python_assets_on_two_workers(broker, workspace_on, postg
 
     assert project.rows("s.report", "other") == [("one", 6), ("two", 6)]
     assert project.column("s.copy", "other") == [date(2025, 2, 1)]
-    assert {file.name for file in tmp_path.glob("frames/**/*.arrow")} == {"s.east.arrow", "s.west.arrow"}
+    assert sorted(file.name.split(".")[1] for file in tmp_path.glob("frames/**/*.arrow")) == ["east", "west"]
     with connect(history["port"], history["database"]) as storage:
         built = storage.execute("select step_key from event_logs where dagster_event_type = 'ASSET_MATERIALIZATION'")
         assert {key.removeprefix("s__") for (key,) in built} == {"orders", "east", "west", "report", "months", "copy"}

@@ -74,7 +74,7 @@ def after(before, run):
 
 def leftovers(ws):
     query = "select table_schema, table_name from information_schema.tables where table_schema not like 'pg_temp%'"
-    files = [path for path in (ws.root / ".teal/frames").rglob("*") if path.is_file()]
+    files = [path.name.split(".")[:2] for path in (ws.root / ".teal/frames").rglob("*") if path.is_file()]
     return [sorted(found) for found in (ws.sql(query), ws.sql(query, "other"), files)]
 
 

@@ -37,58 +37,58 @@ class Delivery:
         return self.start == self.end
 
 
-def next_delivery(ledger: BatchStore, claim: BatchRequest) -> Delivery:
-    log, consumer, relayed = ledger.log, claim.consumer, not ledger.producer.appends
-    from_nothing = claim.missing or claim.starts_over
+def next_delivery(store: BatchStore, request: BatchRequest) -> Delivery:
+    log, consumer, relayed = store.log, request.consumer, not store.producer.appends
+    from_nothing = request.missing or request.starts_over
     if log is None:
         return Delivery(EVERYTHING if from_nothing or relayed else 0, 0)
-    start, end = EVERYTHING if from_nothing else _last_received(ledger, log, claim), log.batch
-    starts_over = start == EVERYTHING and (from_nothing or log.rebuilt or bool(claim.receipt))
+    start, end = EVERYTHING if from_nothing else _last_received(store, log, request), log.batch
+    starts_over = start == EVERYTHING and (from_nothing or log.rebuilt or bool(request.receipt))
     if relayed and start == EVERYTHING:
-        start = _all_of_a_relay(ledger.producer, log, claim)
+        start = _all_of_a_relay(store.producer, log, request)
     # Two builds of a relay may hold the same key, which one merge would refuse.
     if relayed and consumer.profile.strategy == "merge" and start != EVERYTHING:
         end = min(end, start + 1)
-    if ledger.position(consumer) is None:
-        ledger.subscribe(consumer, log.batch if start == EVERYTHING else start)
+    if store.position(consumer) is None:
+        store.subscribe(consumer, log.batch if start == EVERYTHING else start)
     receipt = Receipt(epoch=log.epoch, batch=end, token=log.tokens.get(end, ""))
     return Delivery(start, end, receipt, starts_over, more_wait=end < log.batch)
 
 
-def _last_received(ledger: BatchStore, log: BatchLog, claim: BatchRequest) -> int:
+def _last_received(store: BatchStore, log: BatchLog, request: BatchRequest) -> int:
     """The consumer has rows of its own to keep."""
-    consumer, receipt, producer = claim.consumer, claim.receipt, ledger.producer.name
+    consumer, receipt, producer = request.consumer, request.receipt, store.producer.name
     if receipt and receipt.epoch == log.epoch:
         if not log.pruned <= receipt.batch <= log.batch or log.tokens.get(receipt.batch, "") != receipt.token:
             raise TealError(
                 f"The batches of {producer} no longer follow on from the last one received, as when a database was "
-                f"restored from a backup. {_remedy(ledger.producer, consumer)}"
+                f"restored from a backup. {_remedy(store.producer, consumer)}"
             )
         return receipt.batch
-    known = ledger.position(consumer)
+    known = store.position(consumer)
     if not (receipt or (log.rebuilt and known == EVERYTHING)):
         return log.batch if known is None else known
-    if consumer.appends or consumer.kind == "custom":
+    if consumer.repeats_rows:
         raise TealError(
             f"{producer} was rebuilt from nothing, so its rows would be appended twice. "
-            f"{_remedy(ledger.producer, consumer)} If its database is new on every run, make it a table."
+            f"{_remedy(store.producer, consumer)} If its database is new on every run, make it a table."
         )
     return EVERYTHING
 
 
-def _all_of_a_relay(relay: Model, log: BatchLog, claim: BatchRequest) -> int:
+def _all_of_a_relay(relay: Model, log: BatchLog, request: BatchRequest) -> int:
     if log.pruned < log.first:
         return log.pruned
-    if log.batch > log.first and (claim.receipt or claim.starts_over):
+    if log.batch > log.first and (request.receipt or request.starts_over):
         raise TealError(
-            f"{relay.name} holds only its latest batches, so {claim.consumer.name} cannot be built from nothing "
+            f"{relay.name} holds only its latest batches, so {request.consumer.name} cannot be built from nothing "
             f"without it. Run `--full-refresh --select {relay.name}+`."
         )
     return EVERYTHING
 
 
 def _remedy(producer: Model, consumer: Model) -> str:
-    if consumer.scripts_own_table:
+    if consumer.manages_own_table:
         return f"To take all its rows again, run `teal-dagster truncate {consumer.name}`."
     selection = consumer.name if producer.appends else f"{producer.name}+"
     return f"To take all its rows again, run `--full-refresh --select {selection}`."

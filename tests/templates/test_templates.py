@@ -98,7 +98,7 @@ def test_renders(text: str, sql: str) -> None:
 
 def test_the_manual_s_examples(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setenv("WHO", "O'Neil")
-    page = (Path(__file__).parents[1] / "docs/templates.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/templates.md").read_text(encoding="utf-8")
     rows = page.split("| Template | SQL |\n|---|---|\n")[1].split("\n\n")[0].splitlines()
     assert len(rows) > 10
     data = {"days": -3, "note": "a b"}

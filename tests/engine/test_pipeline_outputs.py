@@ -142,6 +142,8 @@ def test_types_in_format_1_are_read(duck):
     duck.write("out.csv", "v\n11\n")
     project = load_project(duck.root)
     with Run(project, Task("test")) as run:
-        run.keep(run.kept_path(project.models["p.a"]), project.models["p.a"], {"v": "VARCHAR"})
+        model = project.models["p.a"]
+        with run.draft_result(run.result_path(model), model, {"v": "VARCHAR"}) as draft:
+            draft.publish()
     duck.cli("run")
     assert duck.rows("t.back") == [("11",)]

@@ -13,14 +13,13 @@ from teal_dagster.backends.session import Session
 from teal_dagster.datafiles.reader import read_written
 from teal_dagster.engine.run import Run
 from teal_dagster.errors import TealError
-from teal_dagster.project.model import Model
+from teal_dagster.teckel.model import OutputModel
 
 Types = dict[str, str]
 
 
 class OutputFiles:
-    def __init__(self, run: Run, model: Model) -> None:
-        assert model.output
+    def __init__(self, run: Run, model: OutputModel) -> None:
         self.run, self.model, self.file = run, model, model.output.file
         self.path = (run.project.root / self.file.path).resolve()
         self.is_folder = (
@@ -57,7 +56,7 @@ class OutputFiles:
             content = self.pending if self.pending.exists() else self.data
             return recorded.get(_digest(content)) if content.exists() else None
         # Format 1 kept them with the Python results.
-        with self.run.kept.open(self.run.result_path(self.model)) as kept:
+        with self.run.result_store.open(self.run.result_path(self.model)) as kept:
             return kept.value() if kept and not kept.is_frame else None
 
     def _recorded(self) -> dict[str, Types]:

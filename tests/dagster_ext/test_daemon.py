@@ -141,7 +141,7 @@ def test_job_launch_builds_and_records_every_partition(server, projects):
     assert run["status"] == "SUCCESS"
     days = projects["days"].column("s.b")
     assert days == [FIRST_DAY + timedelta(number) for number in range(len(days))]
-    assert tags(run)["dagster/asset_partition_range_end"] == f"{days[-1]:%Y-%m-%d}"
+    assert tags(run)["dagster/partition"] == f"{days[-1]:%Y-%m-%d}"
     assert built_days(server, "days", "s", "a") == built_days(server, "days", "s", "b") == len(days) >= 5
 
 
@@ -237,7 +237,7 @@ def is_open(project):
 
 
 # Last, so that the other tests fill the wait for a full minute.
-def test_a_schedule_fires_for_the_latest_complete_partition(server, projects):
+def test_a_schedule_builds_up_to_the_latest_complete_partition(server, projects):
     job = "scheduled_shop_on_often"
     server.finished(job=job)
     run = server.runs(job)[-1]
@@ -246,4 +246,4 @@ def test_a_schedule_fires_for_the_latest_complete_partition(server, projects):
     day = datetime.fromisoformat(tags(run)["dagster/partition"])
     fired = datetime.fromtimestamp(ticks(server, "scheduled_often")[-1]["timestamp"], UTC)
     assert day.date() == fired.date() - timedelta(1)
-    assert projects["scheduled"].column("s.a")[0] == day
+    assert projects["scheduled"].column("s.a")[-1] >= day

@@ -9,11 +9,11 @@ import pytest
 import trustme
 from workspace import wait_until
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.clickhouse.draft import ClickHouseDraft
 from teal_dagster.backends.clickhouse.session import ClickHouseSession
 from teal_dagster.backends.clickhouse.snapshot import running_inserts
 from teal_dagster.errors import TealError
+from teal_dagster.project.resolver import Relation
 
 TABLE = Relation("s", "a")
 

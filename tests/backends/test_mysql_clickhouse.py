@@ -1,6 +1,7 @@
 """What is particular to the two databases without transactional DDL."""
 
 import importlib.util
+import logging
 import random
 import signal
 import threading
@@ -20,8 +21,8 @@ from teal_dagster.backends.clickhouse.draft import ClickHouseDraft
 from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.mysql.draft import MySQLDraft
 from teal_dagster.backends.types import Column, Family, SqlType
-from teal_dagster.engine.materialize.database import build
-from teal_dagster.engine.results import Order
+from teal_dagster.engine.materialize.base import BuildRequest
+from teal_dagster.engine.materialize.build import build
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task
 from teal_dagster.loader.load import load_project
@@ -150,7 +151,7 @@ def test_dying_around_the_swap_loses_and_doubles_no_batch(workspace_on, kind, sw
 
     with monkeypatch.context() as patch, Run(project, Task("")) as run, pytest.raises(SystemExit):
         patch.setattr(draft_class, "swap", die)
-        build(run, Order(project.models["t.b"]), print)
+        build(run, BuildRequest(project.models["t.b"]), logging.getLogger())
     workspace.run("--task-name", "3")
     assert workspace.texts("select id from t.b", "other") == ["1", "2", "3"]
     with workspace.session("other") as session:

@@ -12,11 +12,12 @@ from teal_dagster.backends.session import Session
 from teal_dagster.datafiles.options import DataFileError
 from teal_dagster.datafiles.reader import read_files
 from teal_dagster.errors import DatabaseError, ProjectError
-from teal_dagster.project.model import Model, Project
+from teal_dagster.project.project import Project
 from teal_dagster.teckel.compiler import Compiler
 from teal_dagster.teckel.document import Node
 from teal_dagster.teckel.fields import coded
 from teal_dagster.teckel.files import DataFile
+from teal_dagster.teckel.model import OutputModel
 from teal_dagster.teckel.step import Columns, NeedsData
 
 _CODES = {
@@ -65,10 +66,9 @@ class _SessionCatalog:
 
 
 def bound_query(
-    project: Project, model: Model, session: Session, references: Mapping[str, str], *, has_rows: bool = True
+    project: Project, model: OutputModel, session: Session, references: Mapping[str, str], *, has_rows: bool = True
 ) -> str:
     """`references` has the upstreams that are not read in place. Without `has_rows` they are empty stand-ins."""
-    assert model.pipeline and model.output
 
     def ref(name: str) -> str:
         return references.get(name) or session.backend.spell(project.models[name].stage, project.models[name].table)
@@ -79,9 +79,8 @@ def bound_query(
 
 
 @contextmanager
-def coding_errors(project: Project, model: Model) -> Iterator[None]:
+def coding_errors(project: Project, model: OutputModel) -> Iterator[None]:
     """Give an error from running the query its code, and the place of the input that it names, if any."""
-    assert model.pipeline and model.output
     try:
         yield
     except DatabaseError as error:

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pytest
 from workspace import ref
 
-from teal_dagster.backends.base import Relation
 from teal_dagster.backends.batches import BATCH_BYTES, BATCH_ROWS, split
+from teal_dagster.project.resolver import Relation
 
 NARROW, WIDE, WIDTH = 100_000, 1500, 20_000
 NARROW_THEN_WIDE = f"""

@@ -1,0 +1,74 @@
+"""Adds to a table by the model's strategy, or replaces a window of it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from teal_dagster.engine.materialize.refresh import WINDOW_REFUSAL
+from teal_dagster.engine.materialize.strategies import STRATEGIES, Append
+from teal_dagster.engine.materialize.table import TableMaterializer
+from teal_dagster.engine.materialize.window import ReplaceWindow, built_until, newest_built, window_for
+from teal_dagster.engine.results import BuildResult
+from teal_dagster.engine.schema_changes import Batch, may_retype
+from teal_dagster.engine.transfer.batch_store import BatchStore
+from teal_dagster.errors import TealError
+
+
+class IncrementalMaterializer(TableMaterializer):
+    has_memory = True
+
+    def write(self) -> BuildResult:
+        if not self.model.profile.partition_by:
+            return super().write()
+        if self.is_refresh and self.task.window and not self.task.window.whole:
+            raise TealError(WINDOW_REFUSAL)
+        newest = newest_built(self.project, self.session, self.model, self.before) if self.has_history else None
+        window = window_for(self.project, self.model, self.task, newest)
+        self.task = replace(self.task, window=window)
+        self.note(built_until=built_until(self.project, self.model, self.sessions, newest, window))
+        return replace(super().write(), window=window)
+
+    def is_done(self) -> bool:
+        nothing_due = self.model.profile.partition_by and self.task.window and self.task.window.is_empty
+        return super().is_done() or bool(nothing_due and self.has_history)
+
+    def store(self, query: str) -> int:
+        strategy, batches = self._strategy(), self._batches()
+        if self.has_history:
+            batch = Batch.of(self.session, query)
+            if may_retype(self.session, self.session.columns(self.draft.relation), batch):
+                self.draft.expect_retyping()
+            if batches:
+                batch.staged()
+                strategy.before_append = lambda: self.note(batch_log=batches.add_batch(self._as_stored(batch)))
+            return strategy.next(batch)
+        self.draft.expect_increment()
+        written = strategy.first(query)
+        if batches and batches.log and self.draft.stored == "table" and not (self.is_refresh or self.before.emptied):
+            self.note(batch_log=batches.add_batch(f"SELECT * FROM {self.draft.sql}"))
+        elif batches:
+            rebuilt = bool(batches.log or (self.is_refresh and self.draft.stored))
+            self.note(batch_log=batches.begin_epoch(rebuilt=rebuilt))
+        return written
+
+    def _strategy(self) -> Append:
+        model, partitions, window = self.model, self.project.partitions, self.task.window
+        if model.profile.partition_by and partitions and window:
+            return ReplaceWindow(self.draft, model, self.indexes(), partitions, window, self.log.warning)
+        return STRATEGIES[model.profile.strategy](self.draft, model, self.indexes())
+
+    def _batches(self) -> BatchStore | None:
+        store = BatchStore(self.project, self.session, self.model, self.stored_record)
+        # With a log but no consumer just now, batches are still counted, so that one that returns sees the gap.
+        if not (self.model.appends and (store.keys or store.log)):
+            return None
+        self.keep_side_table(store.table)
+        return store
+
+    def _as_stored(self, batch: Batch) -> str:
+        session = self.session
+        names = [(session.quote(column.name), column.type.name) for column in session.columns(self.draft.relation)]
+        return batch.select(", ".join(f"{session.cast(f'q.{name}', kind)} AS {name}" for name, kind in names))
+
+
+MATERIALIZER = IncrementalMaterializer

@@ -1,0 +1,22 @@
+"""Replaces a view."""
+
+from __future__ import annotations
+
+from teal_dagster.engine.materialize.database import QueryMaterializer
+from teal_dagster.engine.results import BuildResult
+from teal_dagster.project.model import ViewModel
+
+
+class ViewMaterializer(QueryMaterializer[ViewModel]):
+    def store(self, query: str) -> None:
+        # A view cannot read a temporary table.
+        for name, copy in self.copies.items():
+            lasting = self.project.resolver.copy_table(self.model, self.project.models[name])
+            self.fill(self.keep_side_table(lasting), copy)
+        self.draft.replace_view(query)
+
+    def row_count(self, result: BuildResult) -> None:
+        """Counting a view would run its query."""
+
+
+MATERIALIZER = ViewMaterializer

@@ -1,0 +1,35 @@
+"""A pipeline's output as a model of the project."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from teal_dagster.project.model import Model
+from teal_dagster.teckel.document import Output, Pipeline
+
+
+@dataclass(frozen=True, eq=False)
+class OutputModel(Model):
+    kind, materializer = "output", "file"
+    in_database = has_relation = False
+    language = "yaml"
+
+    pipeline: Pipeline
+    output: Output
+
+    @property
+    def reads(self) -> Collection[str]:
+        return dict.fromkeys(node.model for node in self.pipeline.needed_for(self.output.source) if node.model)
+
+    @property
+    def code(self) -> Sequence[str]:
+        return [self.pipeline.resolved]
+
+    @property
+    def source(self) -> str:
+        return self.pipeline.text
+
+    @property
+    def why_not_refreshed(self) -> str | None:
+        return None if self.output.mode == "overwrite" else f"its mode is {self.output.mode}"
