@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
+from teal_dagster.backends.session import RelationKind, Session
 from teal_dagster.backends.types import Column
 from teal_dagster.project.model import Index
 from teal_dagster.project.resolver import Relation
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.session import RelationKind, Session
 
 #: Gives the current SQL of a view that the project owns, "" if it has none just now, and None for any other view.
 ProjectViews = Callable[[Relation], str | None]
@@ -127,3 +124,8 @@ class Draft:
         action = f"UPDATE SET {', '.join(f'{name} = excluded.{name}' for name in others)}" if others else "NOTHING"
         session.allow_updates(self.relation)
         self.append(columns, f"{query} ON CONFLICT ({session.names(keys)}) DO {action}")
+
+
+def open_draft(session: Session, target: Relation, project_views: ProjectViews = lambda _: None) -> Draft:
+    draft_class: type[Draft] = session.draft_class or Draft
+    return draft_class(session, target, project_views)

@@ -10,8 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from teal_dagster.backends.base import Backend
-from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.database import Database
 from teal_dagster.backends.statements import Statement
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.errors import Cancelled, DatabaseError
@@ -40,11 +39,12 @@ def subquery(query: str, alias: str = "q") -> str:
 class Session(ABC):
     """One database session, used by one thread at a time. Its methods raise DatabaseError, never a driver's error."""
 
-    draft_class: ClassVar[type[Draft]] = Draft
+    #: A subclass of `Draft`, where the standard SQL will not do.
+    draft_class: ClassVar[type[Any] | None] = None
     text_type: ClassVar[str] = "TEXT"
     begin_statement: ClassVar[str] = "BEGIN"
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Database) -> None:
         self.backend = backend
         self.quote, self.literal = backend.quote, backend.literal
         self.in_transaction = False

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import json
 import logging
-import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -24,19 +22,6 @@ _LEVEL_OF = {"ok": logging.INFO, "skipped": logging.WARNING, "warned": logging.W
 _COLOUR_OF = {"ok": "green", "skipped": "yellow", "warned": "yellow", "failed": "red"}
 _LEVEL_NAMES = {logging.DEBUG: "debug", logging.INFO: "info", logging.WARNING: "warn", logging.CRITICAL: "fatal"}
 _MAX_NAME_WIDTH = 60
-
-
-@contextmanager
-def open_report(request: LaunchRequest, level: int, *, as_json: bool) -> Iterator[Report]:
-    if as_json:
-        yield JsonReport(request, level)
-    elif sys.stdout.isatty() and level <= logging.INFO:
-        from teal_dagster.cli.live import LiveReport
-
-        with LiveReport(request, level).shown() as report:
-            yield report
-    else:
-        yield Report(request, level)
 
 
 class Report:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -13,6 +15,8 @@ from teal_dagster.cli.options import LEVELS, notify, open_run, select_option, ta
 from teal_dagster.errors import UsageError
 
 if TYPE_CHECKING:
+    from teal_dagster.cli.report import Report
+    from teal_dagster.engine.launching import LaunchRequest
     from teal_dagster.project.checks import Check
     from teal_dagster.project.model import Model
     from teal_dagster.project.project import Project
@@ -111,7 +115,6 @@ def _launch(
     threads: int | None,
     **options: Any,
 ) -> None:
-    from teal_dagster.cli.report import open_report
     from teal_dagster.engine.launching import LaunchRequest
     from teal_dagster.engine.task import parse_input
 
@@ -119,7 +122,7 @@ def _launch(
     parse_input(request.input_data)
     # Dagster stops a run cleanly on SIGINT; a container or a scheduler sends SIGTERM.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
-    with open_report(request, LEVELS[log_level], as_json=log_output == "json") as report:
+    with _open_report(request, LEVELS[log_level], as_json=log_output == "json") as report:
         for warning in project.warnings:
             report.logged(logging.WARNING, str(warning))
         succeeded = True
@@ -129,3 +132,18 @@ def _launch(
             succeeded = launch(project, request, report)
         status = report.summarize(succeeded)
     sys.exit(status)
+
+
+@contextmanager
+def _open_report(request: LaunchRequest, level: int, *, as_json: bool) -> Iterator[Report]:
+    from teal_dagster.cli.report import JsonReport, Report
+
+    if as_json:
+        yield JsonReport(request, level)
+    elif sys.stdout.isatty() and level <= logging.INFO:
+        from teal_dagster.cli.live import LiveReport
+
+        with LiveReport(request, level).shown() as report:
+            yield report
+    else:
+        yield Report(request, level)

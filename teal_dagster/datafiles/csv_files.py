@@ -9,12 +9,12 @@ from itertools import groupby
 from teal_dagster.datafiles.csv_layout import Layout, read_layout, regular_lines
 from teal_dagster.datafiles.inference import Values, cast_to, infer
 from teal_dagster.datafiles.options import DataFileError, ReadOptions
-from teal_dagster.datafiles.sql import FILE_COLUMN, Database, file_list, identifier, literal
+from teal_dagster.datafiles.sql import FILE_COLUMN, SqlRunner, file_list, literal, quote
 from teal_dagster.datafiles.text import TextFiles
 from teal_dagster.errors import DatabaseError
 
 
-def csv_query(database: Database, texts: TextFiles, files: list[str], options: ReadOptions) -> str:
+def csv_query(database: SqlRunner, texts: TextFiles, files: list[str], options: ReadOptions) -> str:
     layouts = {file: layout for file in files if (layout := read_layout(texts, file, options))}
     if not layouts:
         raise DataFileError(f"{files[0]} is empty, so its columns are not known.")
@@ -69,7 +69,7 @@ def _as_text(texts: TextFiles, layouts: Mapping[str, Layout], escapes: Mapping[s
     return " UNION ALL BY NAME ".join(scans)
 
 
-def _parses(database: Database, query: str) -> bool:
+def _parses(database: SqlRunner, query: str) -> bool:
     try:
         _read_through(database, query)
     except DatabaseError:
@@ -77,24 +77,22 @@ def _parses(database: Database, query: str) -> bool:
     return True
 
 
-def _read_through(database: Database, query: str) -> None:
+def _read_through(database: SqlRunner, query: str) -> None:
     database.rows(f"SELECT count(COLUMNS(*)) FROM ({query})")
 
 
-def _typed(database: Database, query: str, layouts: Mapping[str, Layout], options: ReadOptions) -> str:
+def _typed(database: SqlRunner, query: str, layouts: Mapping[str, Layout], options: ReadOptions) -> str:
     names: dict[str, str] = {}
     for name in (name for layout in layouts.values() for name in layout.names):
         names.setdefault(name.lower(), name)
     text = "{}" if options.null_value is None else "nullif({}, {})"
-    columns = {
-        name: Values(text.format(identifier(name), literal(options.null_value or ""))) for name in names.values()
-    }
+    columns = {name: Values(text.format(quote(name), literal(options.null_value or ""))) for name in names.values()}
     declared = {name.lower(): cast_to(kind) for name, kind in options.types.items()}
     open_columns = [values for name, values in columns.items() if options.infer_types and name.lower() not in declared]
     _read_through(database, query)
     inferred = infer(database, query, open_columns, options)
     select_list = (
-        f"{(declared.get(name.lower()) or inferred.get(values) or str)(values.sql)} AS {identifier(name)}"
+        f"{(declared.get(name.lower()) or inferred.get(values) or str)(values.sql)} AS {quote(name)}"
         for name, values in columns.items()
     )
     return f"SELECT {', '.join(select_list)}, {FILE_COLUMN} FROM ({query})"

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum, IntFlag, auto
 
 from teal_dagster.datafiles.options import ReadOptions
-from teal_dagster.datafiles.sql import Database, literal
+from teal_dagster.datafiles.sql import SqlRunner, literal
 
 #: Turns an expression for text into one for the typed value.
 Conversion = Callable[[str], str]
@@ -73,7 +73,7 @@ def cast_to(kind: str) -> Conversion:
     return lambda value: f"CAST({value} AS {kind})"
 
 
-def infer(database: Database, query: str, columns: list[Values], options: ReadOptions) -> dict[Values, Conversion]:
+def infer(database: SqlRunner, query: str, columns: list[Values], options: ReadOptions) -> dict[Values, Conversion]:
     """Look at every row of the query. Columns that stay text are left out of the result."""
 
     def survey(rows: str, wanted: Mapping[Values, list[str]]) -> dict[Values, list[int]]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from teal_dagster.datafiles.inference import Conversion, Origin, Values, cast_to, infer
 from teal_dagster.datafiles.options import DataFileError, ReadOptions
-from teal_dagster.datafiles.sql import FILE_COLUMN, Database, file_list, identifier, literal
+from teal_dagster.datafiles.sql import FILE_COLUMN, SqlRunner, file_list, literal, quote
 from teal_dagster.datafiles.text import TextFiles
 from teal_dagster.errors import DatabaseError
 
@@ -33,7 +33,7 @@ _SPELLED = (
 )
 
 
-def json_query(database: Database, texts: TextFiles, files: list[str], options: ReadOptions) -> str:
+def json_query(database: SqlRunner, texts: TextFiles, files: list[str], options: ReadOptions) -> str:
     for file in files:
         with texts.open(file) as stream:
             is_marked = stream.read(3) == codecs.BOM_UTF8
@@ -59,13 +59,13 @@ def json_query(database: Database, texts: TextFiles, files: list[str], options: 
 
     declared: dict[str, Conversion] = {name: cast_to(kind) for name, kind in options.types.items()}
     select_list = (
-        f"{declared.get(key, str)(_rebuilt(inner, (key,), _field('record', key), convert))} AS {identifier(key)}"
+        f"{declared.get(key, str)(_rebuilt(inner, (key,), _field('record', key), convert))} AS {quote(key)}"
         for key, inner in shape.items()
     )
     return f"SELECT {', '.join(select_list)}, {FILE_COLUMN} FROM ({query})"
 
 
-def _record_shape(database: Database, texts: TextFiles, files: list[str], scan: str) -> dict[str, Shape]:
+def _record_shape(database: SqlRunner, texts: TextFiles, files: list[str], scan: str) -> dict[str, Shape]:
     # Keys come in the order of the files' first record, and then by name, whichever thread finds them.
     structures = f"SELECT json_structure(json)::VARCHAR, {FILE_COLUMN} FROM {scan}"
     try:

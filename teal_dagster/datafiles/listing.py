@@ -9,12 +9,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from teal_dagster.datafiles.options import SUFFIXES, DataFileError
-from teal_dagster.datafiles.sql import Database, literal
+from teal_dagster.datafiles.sql import SqlRunner, literal
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd"}
 
 
-def list_files(database: Database, path: str, file_format: str) -> list[str]:
+def list_files(database: SqlRunner, path: str, file_format: str) -> list[str]:
     """`path` is a file, a folder, or else a pattern or URL."""
     if Path(path).is_file():
         return [path]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from teal_dagster.datafiles.options import DataFileError
-from teal_dagster.datafiles.sql import FILE_COLUMN, Database, column_types, file_list, identifier
+from teal_dagster.datafiles.sql import FILE_COLUMN, SqlRunner, column_types, file_list, quote
 
 
-def parquet_query(database: Database, files: list[str]) -> str:
+def parquet_query(database: SqlRunner, files: list[str]) -> str:
     if len(files) > 1:
         _require_exact_union(database, files)
     return _scan(files)
@@ -17,7 +17,7 @@ def _scan(files: list[str]) -> str:
     return f"SELECT * FROM read_parquet({file_list(files)}, {options})"
 
 
-def _require_exact_union(database: Database, files: list[str]) -> None:
+def _require_exact_union(database: SqlRunner, files: list[str]) -> None:
     """Where files disagree on a column's type, the one that DuckDB picks for all may not hold every value."""
     alike = database.rows(
         "SELECT list(file_name ORDER BY file_name) FROM (SELECT file_name, "
@@ -31,7 +31,7 @@ def _require_exact_union(database: Database, files: list[str]) -> None:
         for name, own in column_types(database, _scan(group)).items():
             if (wide := common[name.lower()]) == own:
                 continue
-            value = identifier(name)
+            value = quote(name)
             changed = f"TRY_CAST(TRY_CAST({value} AS {wide}) AS {own}) IS DISTINCT FROM {value}"
             found = f"SELECT {FILE_COLUMN}, {value}::VARCHAR FROM ({_scan(group)}) WHERE {changed} LIMIT 1"
             for file, example in database.rows(found):

@@ -14,7 +14,7 @@ from teal_dagster.datafiles.json_files import json_query
 from teal_dagster.datafiles.listing import folder_values, list_files
 from teal_dagster.datafiles.options import DataFileError, ReadOptions
 from teal_dagster.datafiles.parquet_files import parquet_query
-from teal_dagster.datafiles.sql import FILE_COLUMN, Database, column_types, file_list, identifier, literal
+from teal_dagster.datafiles.sql import FILE_COLUMN, SqlRunner, column_types, file_list, literal, quote
 from teal_dagster.datafiles.text import TextFiles
 from teal_dagster.errors import DatabaseError
 
@@ -22,7 +22,7 @@ from teal_dagster.errors import DatabaseError
 _Listing = Mapping[str, Mapping[str, str | None]]
 
 
-def read_files(database: Database, path: str, file_format: str, options: ReadOptions) -> str:
+def read_files(database: SqlRunner, path: str, file_format: str, options: ReadOptions) -> str:
     """Look at every row, and return a query to run in the same session. Raise a DataFileError for a bad file."""
 
     def listing() -> _Listing:
@@ -32,7 +32,7 @@ def read_files(database: Database, path: str, file_format: str, options: ReadOpt
 
 
 def _read(
-    database: Database, path: str, listing: Callable[[], _Listing], file_format: str, options: ReadOptions
+    database: SqlRunner, path: str, listing: Callable[[], _Listing], file_format: str, options: ReadOptions
 ) -> str:
     with TemporaryDirectory(prefix="teal-dagster-") as scratch:
         texts = TextFiles(database, Path(scratch), options.encoding)
@@ -63,7 +63,7 @@ def _read(
 
 
 def read_written(
-    database: Database, files: list[str], file_format: str, options: ReadOptions, types: Mapping[str, str] | None
+    database: SqlRunner, files: list[str], file_format: str, options: ReadOptions, types: Mapping[str, str] | None
 ) -> str:
     """Return a query for files that DuckDB wrote, from columns of these types if they are known."""
     if file_format == "parquet":
@@ -77,7 +77,7 @@ def read_written(
     return f"SELECT * FROM read_json({file_list(files)}, columns = {{{columns}}}, hive_partitioning = false)"
 
 
-def _with_folder_columns(database: Database, query: str, folders: _Listing, typed: bool) -> str:
+def _with_folder_columns(database: SqlRunner, query: str, folders: _Listing, typed: bool) -> str:
     select_list = [f"* EXCLUDE ({FILE_COLUMN})"]
     keys = sorted({key for values in folders.values() for key in values})
     own = {name.lower() for name in column_types(database, query)} if keys else set()
@@ -88,5 +88,5 @@ def _with_folder_columns(database: Database, query: str, folders: _Listing, type
         column = Values("value")
         inferred = infer(database, f"SELECT unnest({texts}) AS value", [column] * typed, ReadOptions())
         value = f"({texts})[list_position({paths}, {FILE_COLUMN})]"
-        select_list.append(f"{inferred.get(column, str)(value)} AS {identifier(key)}")
+        select_list.append(f"{inferred.get(column, str)(value)} AS {quote(key)}")
     return f"SELECT {', '.join(select_list)} FROM ({query})"

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 FILE_COLUMN = "_teal_file"
 
 
-class Database(Protocol):
+class SqlRunner(Protocol):
     """A DuckDB session outside a transaction. It raises DatabaseError."""
 
     def rows(self, query: str) -> list[tuple[Any, ...]]: ...
@@ -22,7 +22,7 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def identifier(name: str) -> str:
+def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
@@ -31,5 +31,5 @@ def file_list(paths: Iterable[str]) -> str:
     return f"[{', '.join(literal(path if '://' in path else glob.escape(path)) for path in paths)}]"
 
 
-def column_types(database: Database, query: str) -> dict[str, str]:
+def column_types(database: SqlRunner, query: str) -> dict[str, str]:
     return {name: kind for name, kind, *_ in database.rows(f"DESCRIBE {query}")}

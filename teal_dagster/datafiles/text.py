@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from teal_dagster.datafiles.listing import COMPRESSIONS
 from teal_dagster.datafiles.options import DataFileError
-from teal_dagster.datafiles.sql import Database, literal
+from teal_dagster.datafiles.sql import SqlRunner, literal
 
 # What `surrogateescape` makes of a bad byte, and the NUL that UTF-16 has beside each Latin letter.
 _UNDECODED = re.compile("[\udc80-\udcff\0]")
@@ -22,7 +22,7 @@ def compression(file: str) -> str | None:
 
 
 class TextFiles:
-    def __init__(self, database: Database, scratch: Path, encoding: str) -> None:
+    def __init__(self, database: SqlRunner, scratch: Path, encoding: str) -> None:
         self.database, self.scratch, self.encoding = database, scratch, encoding
         #: The path of each file's copy.
         self.copies: dict[str, str] = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from teal_dagster.backends.draft import open_draft
 from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.state import records
@@ -24,7 +25,7 @@ def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
         return False
     relation = run.project.resolver.relation(model)
     with run.session(model.connection, notify) as session, session.turn(relation):
-        draft = session.draft_class(session, relation)
+        draft = open_draft(session, relation)
         if rows_only and draft.stored == "view":
             raise UsageError(f"{model.name} is a view, and has no rows of its own.")
         if not draft.stored:
@@ -37,7 +38,7 @@ def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
                 draft.drop()
             if record:
                 for name in record.side_tables if draft.stored == "view" else ():
-                    session.draft_class(session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
+                    open_draft(session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
                 # The record stays: its next rows are no news to consumers, and it is owed all of its producers'.
                 records.write(session, relation, record.changed(code_version="", emptied=True), record)
     return True

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from teal_dagster.backends.base import Backend
+from teal_dagster.backends.base import Backend as Backend
+from teal_dagster.backends.embedded import EmbeddedBackend
 from teal_dagster.backends.pool import Pool
 from teal_dagster.backends.server import ServerConfig
 from teal_dagster.project.connections import Connection
@@ -44,7 +44,7 @@ class ClickHouseConfig(ServerConfig):
         return (root / expanded(self.setting("path"))).resolve() if self.is_embedded else super().location(root)
 
 
-class ClickHouse(Backend):
+class ClickHouse(EmbeddedBackend):
     Config = ClickHouseConfig
     dialect = "clickhouse"
     extra = ("clickhouse", "clickhouse_connect")
@@ -78,19 +78,10 @@ class ClickHouse(Backend):
             refused["indexes"] = "must all be unique on ClickHouse: we check those, and it has no such index to make."
         return refused
 
-    @cached_property
-    def file(self) -> SharedFile:
+    def find_file(self) -> SharedFile:
         from teal_dagster.backends.clickhouse.link import EmbeddedEngine
 
-        with self.opening():
-            return EmbeddedEngine.at((self.root / expanded(self.config.setting("path", required=True))).resolve())
-
-    @property
-    def lock_order(self) -> str:
-        return f"file {self.file.path}" if self.locks_a_file else super().lock_order
-
-    def exists(self) -> bool:
-        return not self.locks_a_file or Path(self.file.path).exists()
+        return EmbeddedEngine.at((self.root / expanded(self.config.setting("path", required=True))).resolve())
 
     @contextmanager
     def connect(self, notify: Callable[[str], None], *, alone: bool) -> Iterator[ClickHouseSession]:
@@ -101,7 +92,3 @@ class ClickHouse(Backend):
             if self.locks_a_file:
                 stack.enter_context(self.file.use(self, notify, alone=False))
             yield ClickHouseSession(self, stack.enter_context(self._pool.lend(lambda: Link(self))), notify)
-
-    def close(self) -> None:
-        if "file" in self.__dict__:
-            self.file.let_go(self)

@@ -5,25 +5,20 @@ from __future__ import annotations
 import uuid
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from teal_dagster.backends.aside import AsideDraft
+from teal_dagster.backends.clickhouse.base_session import ENGINE, ClickHouseBaseSession
 from teal_dagster.backends.clickhouse.snapshot import Snapshot, running_inserts, wait_for_inserts
 from teal_dagster.backends.types import Column
 from teal_dagster.errors import DatabaseError, TealError
 from teal_dagster.project.model import Index
 from teal_dagster.project.resolver import Relation
 
-if TYPE_CHECKING:
-    from teal_dagster.backends.clickhouse.session import ClickHouseSession
-
-ENGINE = "ENGINE = MergeTree ORDER BY tuple()"
-
 
 class ClickHouseDraft(AsideDraft):
     """An INSERT of several blocks is not atomic, so every change goes to a clone, which shares the table's files."""
 
-    session: ClickHouseSession
+    session: ClickHouseBaseSession
     _unique: tuple[Index, ...] = ()
     #: The stored table as an increment found it.
     _found: Snapshot | None = None

@@ -7,18 +7,16 @@ import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import clickhouse_connect
 from clickhouse_connect.driver.exceptions import ClickHouseError
 
 from teal_dagster.backends.base import Backend
+from teal_dagster.backends.embedded import EmbeddedBackend
 from teal_dagster.backends.shared_file import SharedFile
 from teal_dagster.backends.statements import split
 from teal_dagster.errors import DatabaseError, TealError
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.clickhouse import ClickHouse
 
 # Without these a NULL can turn into 0, and a statement can return before its work is done.
 _SETTINGS = (
@@ -49,7 +47,7 @@ def _client(**options: Any) -> Any:
 
 
 class Link:
-    def __init__(self, backend: ClickHouse) -> None:
+    def __init__(self, backend: EmbeddedBackend) -> None:
         self.backend, self.mark = backend, uuid.uuid4().hex
         self.client = self.new_client()
 

@@ -5,12 +5,9 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
 
+from teal_dagster.backends.clickhouse.base_session import ClickHouseBaseSession
 from teal_dagster.project.resolver import Relation
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.clickhouse.session import ClickHouseSession
 
 _POLL_SECONDS = 0.1
 
@@ -23,7 +20,7 @@ class Snapshot:
     writes: dict[str, int]
 
     @classmethod
-    def of(cls, session: ClickHouseSession, table: Relation) -> Snapshot:
+    def of(cls, session: ClickHouseBaseSession, table: Relation) -> Snapshot:
         writes = session.rows(
             "SELECT partition_id, max(greatest(max_block_number, data_version)) FROM system.parts WHERE active "
             f"AND database = {session.literal(table.schema or '')} AND table = {session.literal(table.name)} GROUP BY 1"
@@ -36,17 +33,17 @@ class Snapshot:
             last > self.writes.get(partition, -1) for partition, last in later.writes.items()
         )
 
-    def save(self, session: ClickHouseSession, view: Relation) -> None:
+    def save(self, session: ClickHouseBaseSession, view: Relation) -> None:
         session.execute(
             f"CREATE VIEW {session.sql(view)} AS SELECT {session.literal(json.dumps(asdict(self)))} AS json"
         )
 
     @classmethod
-    def saved(cls, session: ClickHouseSession, view: Relation) -> Snapshot | None:
+    def saved(cls, session: ClickHouseBaseSession, view: Relation) -> Snapshot | None:
         return cls(**json.loads(session.value(f"SELECT * FROM {session.sql(view)}"))) if session.kind(view) else None
 
 
-def running_inserts(session: ClickHouseSession, table: Relation) -> set[str]:
+def running_inserts(session: ClickHouseBaseSession, table: Relation) -> set[str]:
     schema, name = (f'["`]?{re.escape(part or "")}["`]?' for part in (table.schema, table.name))
     qualified, bare = (
         session.literal(rf"(?i:insert\s+into\s+(table\s+)?){spelled}([\s(]|$)")
@@ -59,7 +56,7 @@ def running_inserts(session: ClickHouseSession, table: Relation) -> set[str]:
     return {query_id for (query_id,) in found}
 
 
-def wait_for_inserts(session: ClickHouseSession, table: Relation) -> None:
+def wait_for_inserts(session: ClickHouseBaseSession, table: Relation) -> None:
     """An insert that began before a swap goes on writing to the old table."""
     waiting = running_inserts(session, table)
     if waiting:

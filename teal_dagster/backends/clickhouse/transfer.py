@@ -8,12 +8,12 @@ from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from teal_dagster.backends.batches import BATCH_BYTES, split
+from teal_dagster.backends.clickhouse.base_session import ClickHouseBaseSession
 from teal_dagster.backends.clickhouse.link import INSERT_BYTES
 from teal_dagster.backends.clickhouse.types import type_name
 from teal_dagster.backends.frames import Frame, cannot_hold, is_plain
@@ -22,9 +22,6 @@ from teal_dagster.backends.session import UTC_NAMES
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.resolver import Relation
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.clickhouse.session import ClickHouseSession
 
 # Outside these it stores the nearest date that it has.
 _FIRST, _AFTER_LAST = datetime(1900, 1, 1), datetime(2300, 1, 1)
@@ -37,7 +34,7 @@ _ARROW = (
 
 @contextmanager
 def export(
-    session: ClickHouseSession, relation: Relation, columns: Sequence[Column], condition: str
+    session: ClickHouseBaseSession, relation: Relation, columns: Sequence[Column], condition: str
 ) -> Iterator[Frame]:
     leaving = [_leaving(session, column) for column in columns]
     terms = ", ".join(f"{term} AS c{at}" for at, (_, term) in enumerate(leaving))
@@ -61,7 +58,7 @@ def export(
         yield Frame(declared, "", schema, (_checked(batch, declared, schema) for batch in split(reader)))
 
 
-def _leaving(session: ClickHouseSession, column: Column) -> tuple[Column, str]:
+def _leaving(session: ClickHouseBaseSession, column: Column) -> tuple[Column, str]:
     name, kind = f"t.{session.quote(column.name)}", column.type
     if kind.family is Family.NESTED or (kind.element and not is_plain(kind.element)):
         return replace(column, type=SqlType(Family.NESTED, name=kind.name)), f"toJSONString({name})"
@@ -91,7 +88,7 @@ def _checked(batch: pa.RecordBatch, columns: Sequence[Column], schema: pa.Schema
     )
 
 
-def load(session: ClickHouseSession, name: str, frame: Frame) -> Relation:
+def load(session: ClickHouseBaseSession, name: str, frame: Frame) -> Relation:
     columns = []
     for column in frame.columns:
         if (kind := type_name(column.type, session.zone)) is None:

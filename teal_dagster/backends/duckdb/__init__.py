@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from teal_dagster.backends.base import Backend
+from teal_dagster.backends.embedded import EmbeddedBackend
 from teal_dagster.project.connections import ConnectionConfig, Settings
 from teal_dagster.project.files import expanded
 from teal_dagster.project.sections import Many
@@ -62,7 +62,7 @@ def _located(path: str, root: Path) -> Path | str:
     return path if _NOT_A_FILE.match(path) else (root / expanded(path)).resolve()
 
 
-class DuckDB(Backend):
+class DuckDB(EmbeddedBackend):
     Config = DuckDBConfig
     dialect = "duckdb"
     reserved_words = Backend.reserved_words | set(_RESERVED.split())
@@ -76,19 +76,10 @@ class DuckDB(Backend):
             return f"DuckDB cannot tell the stage '{stage}' from the file {config.path}. Rename the file."
         return None
 
-    @cached_property
-    def file(self) -> SharedFile:
+    def find_file(self) -> SharedFile:
         from teal_dagster.backends.duckdb.file import DuckDBFile
 
-        with self.opening():
-            return DuckDBFile.at(_located(self.config.setting("path", required=True), self.root))
-
-    @property
-    def lock_order(self) -> str:
-        return f"file {self.file.path}"
-
-    def exists(self) -> bool:
-        return not isinstance(self.file.path, Path) or self.file.path.exists()
+        return DuckDBFile.at(_located(self.config.setting("path", required=True), self.root))
 
     @contextmanager
     def connect(self, notify: Callable[[str], None], *, alone: bool) -> Iterator[DuckDBSession]:
@@ -99,7 +90,3 @@ class DuckDB(Backend):
             with self.opening():
                 session.set_up()
             yield session
-
-    def close(self) -> None:
-        if "file" in self.__dict__:
-            self.file.let_go(self)

@@ -14,6 +14,7 @@ import duckdb
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.duckdb import types
 from teal_dagster.backends.duckdb.file import FORMAT_SETTING
+from teal_dagster.backends.embedded import EmbeddedBackend
 from teal_dagster.backends.session import RelationKind, Session, database_error, subquery
 from teal_dagster.backends.statements import Statement, split
 from teal_dagster.backends.types import Column, SqlType
@@ -24,7 +25,6 @@ from teal_dagster.project.resolver import Relation
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from teal_dagster.backends.duckdb import DuckDB
     from teal_dagster.backends.frames import Frame
 
 _STREAM = Relation(None, "_teal_stream")
@@ -73,9 +73,9 @@ def _typed(column: Column) -> Column:
 
 class DuckDBSession(Session):
     draft_class = DuckDBDraft
-    backend: DuckDB
+    backend: EmbeddedBackend
 
-    def __init__(self, backend: DuckDB, cursor: duckdb.DuckDBPyConnection) -> None:
+    def __init__(self, backend: EmbeddedBackend, cursor: duckdb.DuckDBPyConnection) -> None:
         super().__init__(backend)
         self.cursor = cursor
 

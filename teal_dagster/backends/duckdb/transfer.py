@@ -6,12 +6,11 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from teal_dagster.backends.duckdb import DuckDB
 from teal_dagster.backends.duckdb.types import type_name
 from teal_dagster.backends.frames import WITH_INFINITY, Frame, cannot_hold, is_plain, is_text, rest_name
 from teal_dagster.backends.types import Column, Family, SqlType
+from teal_dagster.datafiles.sql import literal, quote
 
-quote, literal = DuckDB.quote, DuckDB.literal
 _LOSSY_IN_ARROW = re.compile(r"HUGEINT|BIGNUM|\bTIME WITH|\bBIT\b|INTERVAL|UNION|VARIANT|GEOMETRY|TUPLE|\"NULL\"")
 _AS_TEXT_FOR_PYTHON = (Family.TIMETZ, Family.BITS, Family.OTHER)
 _LENGTH_FUNCTIONS = {Family.TEXT: "strlen", Family.JSON: "strlen", Family.BINARY: "octet_length"}

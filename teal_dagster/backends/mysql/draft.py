@@ -5,9 +5,9 @@ from __future__ import annotations
 import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from teal_dagster.backends.aside import AsideDraft
+from teal_dagster.backends.mysql.base_session import MySQLBaseSession
 from teal_dagster.backends.mysql.keys import digest, digest_name, indexed_length, is_exact
 from teal_dagster.backends.mysql.types import EXACT_COLLATION
 from teal_dagster.backends.session import subquery
@@ -16,14 +16,11 @@ from teal_dagster.errors import TealError
 from teal_dagster.project.model import Index
 from teal_dagster.project.resolver import Relation
 
-if TYPE_CHECKING:
-    from teal_dagster.backends.mysql.session import MySQLSession
-
 
 class MySQLDraft(AsideDraft):
     """Changes of rows go into an InnoDB transaction. A change of shape would commit it, so that happens aside."""
 
-    session: MySQLSession
+    session: MySQLBaseSession
 
     def create_empty(self, columns: Sequence[Column]) -> None:
         # Spelled out, as CREATE TABLE AS would make the column of a constant NOT NULL.

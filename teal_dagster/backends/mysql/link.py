@@ -6,15 +6,13 @@ import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pymysql
 
+from teal_dagster.backends.database import Database
 from teal_dagster.backends.statements import split
 from teal_dagster.errors import DatabaseError, TealError
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.mysql import MySQL
 
 # Strict, so that nothing is cut or rounded in silence. Templates escape text with backslashes.
 _SETTINGS = (
@@ -29,7 +27,7 @@ _NEAR = re.compile(r"; check the manual .* at line (\d+)$", re.DOTALL)
 
 
 class Link:
-    def __init__(self, backend: MySQL) -> None:
+    def __init__(self, backend: Database) -> None:
         self.backend = backend
         self.connection = self._connect()
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from tempfile import NamedTemporaryFile
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,14 +16,12 @@ from pymysql.cursors import SSCursor
 
 from teal_dagster.backends.batches import grouped, split
 from teal_dagster.backends.frames import Frame, cannot_hold, cast_exactly
+from teal_dagster.backends.mysql.base_session import MySQLBaseSession
 from teal_dagster.backends.mysql.types import type_name
 from teal_dagster.backends.narrowing import as_json, plain_columns
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.errors import DatabaseError, TealError
 from teal_dagster.project.resolver import Relation
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.mysql.session import MySQLSession
 
 _UNQUOTED = (
     Family.INTEGER,
@@ -45,7 +43,7 @@ _INSERT_BYTES = 1 << 20
 
 
 @contextmanager
-def export(session: MySQLSession, relation: Relation, columns: Sequence[Column], condition: str) -> Iterator[Frame]:
+def export(session: MySQLBaseSession, relation: Relation, columns: Sequence[Column], condition: str) -> Iterator[Frame]:
     source = f"{session.sql(relation)} WHERE {condition}"
     columns = [_fitted(session, source, column) for column in columns]
     # The driver is Python, and spends its time by the cell. So each row comes as one.
@@ -61,7 +59,7 @@ def export(session: MySQLSession, relation: Relation, columns: Sequence[Column],
         connection.use_unicode = True
 
 
-def _chunks(session: MySQLSession, cursor: Any) -> Iterator[list[bytes]]:
+def _chunks(session: MySQLBaseSession, cursor: Any) -> Iterator[list[bytes]]:
     for rows in grouped((line for (line,) in cursor.fetchall_unbuffered()), lambda line: len(line or b"")):
         session.backend.raise_if_cancelled()
         if not all(rows):
@@ -69,7 +67,7 @@ def _chunks(session: MySQLSession, cursor: Any) -> Iterator[list[bytes]]:
         yield rows
 
 
-def _fitted(session: MySQLSession, source: str, column: Column) -> Column:
+def _fitted(session: MySQLBaseSession, source: str, column: Column) -> Column:
     """A sum declares more digits than other databases have. The target checks each value against those it has."""
     kind = column.type
     if kind.family is Family.DECIMAL and (kind.size or 0) > PORTABLE_DIGITS:
@@ -130,7 +128,7 @@ def _parse(rows: list[bytes], columns: Sequence[Column], schema: pa.Schema) -> p
     return pa.record_batch(arrays, schema)
 
 
-def load(session: MySQLSession, table: Relation, frame: Frame) -> Relation:
+def load(session: MySQLBaseSession, table: Relation, frame: Frame) -> Relation:
     definitions = []
     for column in frame.columns:
         if (kind := type_name(column.type)) is None:
@@ -178,7 +176,7 @@ def _literals(column: Column, values: pa.Array, by_file: bool) -> pa.Array:
     return pc.binary_join_element_wise("'", text, "'", "").fill_null("NULL")
 
 
-def _load_file(session: MySQLSession, table: Relation, columns: Sequence[Column], lines: pa.Array) -> None:
+def _load_file(session: MySQLBaseSession, table: Relation, columns: Sequence[Column], lines: pa.Array) -> None:
     binary = {f"@c{at}": one for at, one in enumerate(columns) if one.type.family is Family.BINARY}
     targets = ", ".join(f"@c{at}" if f"@c{at}" in binary else session.quote(one.name) for at, one in enumerate(columns))
     decoding = ", ".join(f"{session.quote(one.name)} = UNHEX({variable})" for variable, one in binary.items())
@@ -192,7 +190,7 @@ def _load_file(session: MySQLSession, table: Relation, columns: Sequence[Column]
         )
 
 
-def _insert(session: MySQLSession, table: Relation, _: Sequence[Column], lines: pa.Array) -> None:
+def _insert(session: MySQLBaseSession, table: Relation, _: Sequence[Column], lines: pa.Array) -> None:
     for rows in grouped(lines.to_pylist(), lambda line: len(line.encode()), max_bytes=_INSERT_BYTES):
         try:
             session.execute(f"INSERT INTO {session.sql(table)} VALUES ({'),('.join(rows)})")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import string
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from teal_dagster.backends.base import Backend
 from teal_dagster.backends.pool import Pool
-from teal_dagster.backends.postgres.names import cut, with_digest
+from teal_dagster.backends.postgres.names import cut, folded, with_digest
 from teal_dagster.backends.server import ServerConfig
 from teal_dagster.project.connections import Connection
 
@@ -22,7 +21,6 @@ _RESERVED = """
     current_catalog current_date current_role current_schema current_time current_timestamp current_user grant
     localtime localtimestamp session_user system_user user
 """
-_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 
 
 class PostgresConfig(ServerConfig):
@@ -41,15 +39,11 @@ class Postgres(Backend):
 
     @classmethod
     def stored_name(cls, name: str) -> str:
-        return cut(cls.folded(name))
-
-    @staticmethod
-    def folded(name: str) -> str:
-        return name.translate(_ASCII_LOWER)
+        return cut(folded(name))
 
     @classmethod
     def index_name(cls, name: str) -> str:
-        return cls.folded(name) if cut(name) == name else with_digest(cls.folded(name))
+        return folded(name) if cut(name) == name else with_digest(folded(name))
 
     @classmethod
     def literal(cls, text: str) -> str:

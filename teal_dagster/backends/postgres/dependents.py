@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
+from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.postgres.base_session import PostgresBaseSession
 from teal_dagster.backends.postgres.link import LockTimeout
 from teal_dagster.errors import DatabaseError, TealError
 from teal_dagster.project.resolver import Relation
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.postgres.draft import PostgresDraft
-    from teal_dagster.backends.postgres.session import PostgresSession
 
 
 class Grants:
     """A relation's grants, also those on columns, and its comment, to carry over to its replacement."""
 
-    def __init__(self, session: PostgresSession, relation: Relation) -> None:
+    def __init__(self, session: PostgresBaseSession, relation: Relation) -> None:
         self.session, self.relation = session, relation
         self.comment = session.value(f"SELECT obj_description({session.oid(relation)}, 'pg_class')")
         self.grants = self._read()
@@ -47,16 +44,15 @@ class Grants:
             session.execute(f"COMMENT ON {session.kind(self.relation)} {sql} IS {session.literal(self.comment)}")
 
 
-def view_options(session: PostgresSession, view: Relation) -> str:
+def view_options(session: PostgresBaseSession, view: Relation) -> str:
     """Return a view's WITH clause. Replacing the view would drop an option such as security_invoker."""
     options = session.value(f"SELECT array_to_string(reloptions, ', ') FROM pg_class WHERE oid = {session.oid(view)}")
     return f"WITH ({options})" if options else ""
 
 
 @contextmanager
-def views_set_aside(draft: PostgresDraft, columns: Collection[str] | None) -> Iterator[None]:
+def views_set_aside(session: PostgresBaseSession, draft: Draft, columns: Collection[str] | None) -> Iterator[None]:
     """Drop the views that rest on these columns, or on any, and create them again after the block."""
-    session = draft.session
     views = dependent_views(session, draft.relation, columns) if columns is None or columns else {}
     current = {view: draft.project_views(view) for view in views}
     if foreign := [str(view) for view, query in current.items() if query is None]:
@@ -74,7 +70,7 @@ def views_set_aside(draft: PostgresDraft, columns: Collection[str] | None) -> It
 
 
 def dependent_views(
-    session: PostgresSession, relation: Relation, columns: Collection[str] | None
+    session: PostgresBaseSession, relation: Relation, columns: Collection[str] | None
 ) -> dict[Relation, str]:
     """Return each view's stored definition, with a view after those it reads."""
     oid, on_columns = session.oid(relation), ""
@@ -94,7 +90,7 @@ def dependent_views(
     return {Relation(schema, name): definition for schema, name, definition in found}
 
 
-def _create(session: PostgresSession, view: Relation, options: str, queries: list[str]) -> None:
+def _create(session: PostgresBaseSession, view: Relation, options: str, queries: list[str]) -> None:
     """The stored definition comes first, as an edit has not passed its tests yet. But it may name a renamed column."""
     errors = []
     for query in queries:

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.postgres.base_session import PostgresBaseSession
 from teal_dagster.backends.postgres.dependents import Grants, dependent_views, view_options, views_set_aside
+from teal_dagster.backends.postgres.locks import retry_on_lock
 from teal_dagster.backends.types import Column
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Index
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.postgres.session import PostgresSession
 
 # Any number will do that all releases share.
 _SHAPE_LOCK = 0x7465616C
 
 
 class PostgresDraft(Draft):
-    session: PostgresSession
+    session: PostgresBaseSession
 
     def drop(self) -> None:
         if self.stored:
@@ -70,7 +68,7 @@ class PostgresDraft(Draft):
 
     def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
         def change() -> None:
-            with views_set_aside(self, [column.name for column in retyped]):
+            with views_set_aside(self.session, self, [column.name for column in retyped]):
                 Draft.alter(self, added, retyped, self._droppable(dropped_indexes))
 
         if added or retyped or dropped_indexes:
@@ -86,7 +84,7 @@ class PostgresDraft(Draft):
         self._locking(lambda: self.session.execute(f"SELECT pg_advisory_xact_lock({_SHAPE_LOCK})"))
 
     def _locking(self, change: Callable[[], object]) -> None:
-        self.session.retry_on_lock(self.relation, change)
+        retry_on_lock(self.session, self.relation, change)
 
     def _protect_policies(self, action: str) -> None:
         tables = self.session.with_partitions(self.relation)
@@ -109,7 +107,7 @@ class PostgresDraft(Draft):
 
     def _recreate(self, statement: str) -> None:
         grants = Grants(self.session, self.relation)
-        with views_set_aside(self, None):
+        with views_set_aside(self.session, self, None):
             self.drop()
             self.session.execute(statement)
             grants.restore()
@@ -128,7 +126,7 @@ class PostgresDraft(Draft):
         staying = {column.name for column in kept}
         gone = [column.name for column in old if column.name not in staying]
         retyped = [wanted[column.name] for column in kept if column.type.name != wanted[column.name].type.name]
-        with views_set_aside(self, [*gone, *(column.name for column in retyped)]):
+        with views_set_aside(self.session, self, [*gone, *(column.name for column in retyped)]):
             self.truncate()
             super().alter([], [], indexes)
             for name in gone:

@@ -8,18 +8,16 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import adbc_driver_manager as adbc
 import adbc_driver_postgresql
 import pyarrow as pa
 
+from teal_dagster.backends.database import Database
 from teal_dagster.backends.session import database_error
 from teal_dagster.backends.statements import split
 from teal_dagster.errors import DatabaseError, TealError
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.postgres import Postgres
 
 T = TypeVar("T")
 _BATCH_BYTES = 4 << 20
@@ -48,7 +46,7 @@ _ERRORS_BY_SQLSTATE: dict[str, type[DatabaseError]] = {"55P03": LockTimeout, "42
 
 
 class Link:
-    def __init__(self, backend: Postgres) -> None:
+    def __init__(self, backend: Database) -> None:
         self.backend = backend
         self.reusable = True
         try:
@@ -142,7 +140,7 @@ class Link:
             raise error_class(str(plain), sql, plain.line) from None
 
 
-def _conninfo(backend: Postgres) -> str:
+def _conninfo(backend: Database) -> str:
     config = backend.config
     settings = {
         "host": config.setting("host", required=True),

@@ -9,13 +9,12 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext, suppress
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
+from teal_dagster.backends.postgres.base_session import PostgresBaseSession
 from teal_dagster.backends.postgres.link import Link, LockTimeout
 from teal_dagster.errors import DatabaseError, TealError
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.postgres.session import PostgresSession
+from teal_dagster.project.resolver import Relation
 
 T = TypeVar("T")
 # The server finds a deadlock, or cancels an autovacuum, only once a wait has lasted deadlock_timeout, by default 1 s.
@@ -34,7 +33,18 @@ _BLOCKERS = """
     FROM unnest(pg_blocking_pids({pid})) AS pid LEFT JOIN pg_stat_activity USING (pid) ORDER BY xact_start"""
 
 
-def retry_on_lock(session: PostgresSession, subject: str, change: Callable[[], T]) -> T:
+def retry_on_lock(session: PostgresBaseSession, subject: Relation | str, change: Callable[[], T]) -> T:
+    """Make a change that locks readers out, letting them through while it waits. It may be called many times."""
+    if session.retrying:
+        return change()
+    session.retrying = True
+    try:
+        return _retry(session, str(subject), change)
+    finally:
+        session.retrying = False
+
+
+def _retry(session: PostgresBaseSession, subject: str, change: Callable[[], T]) -> T:
     """Try a change until it gets all its locks. Between tries it holds none of them."""
     ((pid, usual_timeout, limit_milliseconds),) = session.rows(_SETTINGS)
     give_up_at = time.monotonic() + (limit_milliseconds or math.inf) / 1000
@@ -62,7 +72,7 @@ def retry_on_lock(session: PostgresSession, subject: str, change: Callable[[], T
 
 
 @contextmanager
-def _noting_blockers(session: PostgresSession, pid: int, blockers: list[str]) -> Iterator[None]:
+def _noting_blockers(session: PostgresBaseSession, pid: int, blockers: list[str]) -> Iterator[None]:
     """The server tells who blocks a session only while it waits, so a second connection has to ask."""
     ended = threading.Event()
 

@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import string
 from collections import Counter
 from collections.abc import Sequence
 
 _NAME_BYTES = 63
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+def folded(name: str) -> str:
+    return name.translate(_ASCII_LOWER)
 
 
 def cut(name: str, size: int = _NAME_BYTES) -> str:

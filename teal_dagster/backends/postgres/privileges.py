@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import re
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
 
+from teal_dagster.backends.database import Database
 from teal_dagster.backends.postgres.link import Link, PermissionDenied
 from teal_dagster.errors import DatabaseError, TealError
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.postgres import Postgres
 
 _DENIED = re.compile(
     r"permission denied for (?:materialized |foreign (?=table))?"
@@ -21,7 +18,7 @@ _NOT_OWNER = re.compile(r"must be owner of (.+)")
 _PRIVILEGE_BY_KIND = {"database": "CREATE", "function": "EXECUTE", "procedure": "EXECUTE"}
 
 
-def explained(backend: Postgres, error: PermissionDenied) -> DatabaseError:
+def explained(backend: Database, error: PermissionDenied) -> DatabaseError:
     # The error has aborted the session's transaction, so another connection reads the catalog.
     with suppress(TealError), closing(Link(backend)) as link:
         link.set_up()

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
+from teal_dagster.backends.postgres.base_session import PostgresBaseSession
+from teal_dagster.backends.postgres.locks import retry_on_lock
 from teal_dagster.project.resolver import Relation
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.postgres.session import PostgresSession
 
 # Not pg_publication_tables, which waits for a lock on every published table. Schemas can be published from version 15.
 _PUBLISHED_WITHOUT_IDENTITY = """
@@ -24,10 +21,10 @@ _PUBLISHED_WITHOUT_IDENTITY = """
         AND classid IN (to_regclass('pg_publication_rel'), to_regclass('pg_publication_namespace')))"""
 
 
-def ensure_replica_identity(session: PostgresSession, relation: Relation) -> None:
+def ensure_replica_identity(session: PostgresBaseSession, relation: Relation) -> None:
     """The identity is the whole row: a unique index would do only if its columns were NOT NULL."""
     if not session.rows("SELECT 1 FROM pg_publication WHERE pubupdate OR pubdelete"):
         return
     lacking = session.rows(_PUBLISHED_WITHOUT_IDENTITY.format(tables=session.with_partitions(relation)))
     if changes := [f"ALTER TABLE {session.sql(Relation(*names))} REPLICA IDENTITY FULL" for names in lacking]:
-        session.retry_on_lock(relation, lambda: session.execute("; ".join(changes)))
+        retry_on_lock(session, relation, lambda: session.execute("; ".join(changes)))

@@ -5,20 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from teal_dagster.backends.frames import WITH_INFINITY, Frame, cannot_hold, cast_exactly, is_plain, is_text, rest_name
-from teal_dagster.backends.postgres import Postgres
-from teal_dagster.backends.postgres.names import cut_apart
+from teal_dagster.backends.postgres.base_session import PostgresBaseSession
+from teal_dagster.backends.postgres.names import cut_apart, folded
 from teal_dagster.backends.postgres.types import shared_type, type_name
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.resolver import Relation
-
-if TYPE_CHECKING:
-    from teal_dagster.backends.postgres.session import PostgresSession
 
 _TEXT_FORMS = "SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3"
 # Later than this overflows a count of microseconds from 1970.
@@ -42,7 +38,7 @@ _BINARY_FORMS = {
 
 @contextmanager
 def export(
-    session: PostgresSession, relation: Relation, columns: Sequence[Column], dialect: str, condition: str
+    session: PostgresBaseSession, relation: Relation, columns: Sequence[Column], dialect: str, condition: str
 ) -> Iterator[Frame]:
     same = dialect == "postgres"
     with session.attempt(keep=False):
@@ -68,7 +64,7 @@ def _needs_measuring(column: Column) -> bool:
     return bool(column.type.element) or _is_loose_number(column.type)
 
 
-def _measured(session: PostgresSession, source: str, columns: Sequence[Column]) -> list[Column]:
+def _measured(session: PostgresBaseSession, source: str, columns: Sequence[Column]) -> list[Column]:
     """Find what a column's type leaves open: the digits of a number, and the dimensions of an array."""
     terms = []
     for column in filter(_needs_measuring, columns):
@@ -98,7 +94,7 @@ def _fitted(column: Column, scale: int, least_scale: int, digits: int, deep: int
     return replace(column, type=replace(kind, element=number) if kind.element else number)
 
 
-def _leaving(session: PostgresSession, position: int, column: Column, same: bool) -> Iterator[str]:
+def _leaving(session: PostgresBaseSession, position: int, column: Column, same: bool) -> Iterator[str]:
     name, kind = session.quote(column.name), column.type
     if kind.family in WITH_INFINITY:
         ordinary = f"{name} > '-infinity' AND {name} < {_LAST_IN_ARROW}"
@@ -129,12 +125,12 @@ def _portable(value: str, kind: SqlType) -> str:
     return f"{value}::numeric::text" if kind.name == "money" else f"{value}::text"
 
 
-def load(session: PostgresSession, table: Relation, frame: Frame) -> Relation:
+def load(session: PostgresBaseSession, table: Relation, frame: Frame) -> Relation:
     """Land each column in its final type where its bytes allow, and else as text that is then cast."""
     names = [column.name for column in frame.columns]
     if frame.dialect != "postgres":
         # As if the table were created without quotes, so that `select UserId` finds its column.
-        names = cut_apart([Postgres.folded(name) if Postgres.spell(name) == name else name for name in names])
+        names = cut_apart([folded(name) if session.backend.spell(name) == name else name for name in names])
     final = [_final_type(session, column, frame.dialect) for column in frame.columns]
     landing = [
         _landing(frame.schema.field(column.name).type, kind) for column, kind in zip(frame.columns, final, strict=True)
@@ -170,7 +166,7 @@ def load(session: PostgresSession, table: Relation, frame: Frame) -> Relation:
     return table
 
 
-def _final_type(session: PostgresSession, column: Column, dialect: str) -> str:
+def _final_type(session: PostgresBaseSession, column: Column, dialect: str) -> str:
     kind = column.type
     if dialect != "postgres":
         return type_name(kind)
@@ -196,7 +192,7 @@ def _landing(wire: pa.DataType, final: str) -> tuple[pa.DataType, str]:
     return _BINARY_FORMS.get(final) or next(forms), final
 
 
-def _cast_columns(session: PostgresSession, table: str, changes: str, casts: dict[Column, str]) -> None:
+def _cast_columns(session: PostgresBaseSession, table: str, changes: str, casts: dict[Column, str]) -> None:
     try:
         with session.attempt():
             session.execute(_TEXT_FORMS)

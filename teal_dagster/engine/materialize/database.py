@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
+from teal_dagster.backends.draft import open_draft
 from teal_dagster.engine.columns import named_column
 from teal_dagster.engine.materialize.base import Materializer
 from teal_dagster.engine.materialize.refresh import check_refresh
@@ -60,7 +61,7 @@ class DatabaseMaterializer(Materializer[S]):
         self.record = Record(
             materialization=self.model.kind, code_version=self.model.code_version, runs=runs if self.has_memory else ()
         )
-        self.draft = self.session.draft_class(self.session, self.relation, self._project_view)
+        self.draft = open_draft(self.session, self.relation, self._project_view)
         self.task = self.run.task
         self.copies: Mapping[str, Relation] = {}
 
@@ -129,7 +130,7 @@ class DatabaseMaterializer(Materializer[S]):
         return table
 
     def fill(self, side_table: Relation, rows: Relation) -> None:
-        draft = self.session.draft_class(self.session, side_table, self._project_view)
+        draft = open_draft(self.session, side_table, self._project_view)
         with draft.publishing():
             draft.replace_table(f"SELECT * FROM {self.session.sql(rows)}", ())
 
@@ -142,7 +143,7 @@ class DatabaseMaterializer(Materializer[S]):
 
     def drop_unused_side_tables(self) -> None:
         for name in set(self.before.side_tables) - set(self.record.side_tables):
-            self.session.draft_class(self.session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
+            open_draft(self.session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
 
     def _protect_history(self) -> None:
         if self.is_refresh:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from teal_dagster.backends.draft import open_draft
 from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.transfer.rows import ArrowRows
 from teal_dagster.errors import TealError
@@ -24,6 +25,6 @@ def store_frame(run: Run, connection: str, relation: Relation, value: object, no
         session.create_schema(relation.schema or "")
         loaded = ArrowRows(reader).copy_to(session, "_teal_frame")
         with session.turn(relation):
-            draft = session.draft_class(session, relation)
+            draft = open_draft(session, relation)
             with draft.publishing():
                 return draft.replace_table(f"SELECT * FROM {session.sql(loaded)}", ())

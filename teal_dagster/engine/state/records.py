@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.draft import Draft, open_draft
 from teal_dagster.backends.session import Session
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.state.record import FORMAT_VERSION, Record, Swap
@@ -33,7 +33,7 @@ def read(session: Session, relation: Relation) -> Record | None:
     record = _stored(session, relation)
     if not (record and record.pending):
         return record
-    swapped = session.draft_class(session, relation).was_published(record.pending.proof)
+    swapped = open_draft(session, relation).was_published(record.pending.proof)
     settled = record.pending.new if swapped else record.pending.old
     write(session, relation, settled, record)
     return settled

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from datetime import timedelta
 
+from teal_dagster.backends.draft import open_draft
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Family, SqlType
 from teal_dagster.engine.schema_changes import Batch, fit
@@ -114,7 +115,7 @@ class BatchStore:
 
     def _store(self, number: int, query: str, *, replace: bool = False) -> None:
         session = self.session
-        table = session.draft_class(session, self.table)
+        table = open_draft(session, self.table)
         typed = session.cast(str(number), session.type_name(SqlType(Family.INTEGER, 64)) or "")
         batch = Batch.of(session, f"SELECT q.*, {typed} AS {BATCH_COLUMN} FROM ({query}) AS q")
         with table.publishing():
@@ -127,7 +128,7 @@ class BatchStore:
 
     def _prune(self, log: BatchLog) -> BatchLog:
         """Delete what all have received, what an earlier epoch left, and what a build that never published left."""
-        log, table = _advanced(log), self.session.draft_class(self.session, self.table)
+        log, table = _advanced(log), open_draft(self.session, self.table)
         if not log.subscriptions:
             table.drop()
         elif table.stored:
