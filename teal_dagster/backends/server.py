@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt
 
 from teal_dagster.errors import TealError
 from teal_dagster.project.connections import ConnectionConfig
-from teal_dagster.project.files import expanded
+from teal_dagster.project.paths import expanded
 from teal_dagster.project.sections import AnyCase
 
 DEFAULT_POOL_SIZE = 4

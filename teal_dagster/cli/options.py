@@ -63,9 +63,9 @@ def with_project(command: Command) -> Command:
 def open_run(project: Project, task_name: str = "", input_data: str = "") -> Run:
     """Return a run for a command that needs no Dagster."""
     from teal_dagster.engine.run import Run
-    from teal_dagster.engine.task import Task, default_task_name, parse_input
+    from teal_dagster.engine.task import command_task
 
-    return Run(project, Task(task_name or default_task_name(project), input=parse_input(input_data)))
+    return Run(project, command_task(project, task_name, input_data))
 
 
 def print_error(error: Exception) -> None:

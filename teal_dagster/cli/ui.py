@@ -18,8 +18,8 @@ from teal_dagster.errors import TealError
 def ui_command(project_path: Path, config_file: str, port: int, host: str, log_level: str) -> None:
     """Open the project in Dagster's UI, and reload it when a file changes."""
     from teal_dagster.dagster_ext.dev_server import DevServer
+    from teal_dagster.loader.files import project_root
     from teal_dagster.loader.load import load_project
-    from teal_dagster.project.files import project_root
 
     def report() -> None:
         try:

@@ -22,10 +22,12 @@ import yaml
 
 from teal_dagster.dagster_ext.instance import open_instance
 from teal_dagster.dagster_ext.names import job_name
+from teal_dagster.engine.folders import home_folder
 from teal_dagster.errors import TealError, UsageError
+from teal_dagster.loader.files import read_text
 from teal_dagster.loader.load import DEFAULT_CONFIG
 from teal_dagster.operations.authoring.texts import definitions
-from teal_dagster.project.files import PROFILE, home_folder, read_text
+from teal_dagster.project.paths import PROFILE
 from teal_dagster.project.yaml_text import parse_yaml
 
 _RELOAD = "mutation($name: String!) { reloadRepositoryLocation(repositoryLocationName: $name) { __typename } }"

@@ -14,8 +14,8 @@ import yaml
 from filelock import FileLock, Timeout
 
 from teal_dagster.dagster_ext.event_log import PooledEventLogStorage, pooled
+from teal_dagster.engine.folders import STATE_FOLDER, home_folder
 from teal_dagster.errors import TealError, UsageError
-from teal_dagster.project.files import STATE_FOLDER, home_folder
 
 _TELEMETRY_OFF = {"telemetry": {"enabled": False}}
 _STORAGE_ERRORS = (sqlalchemy.exc.OperationalError, sqlite3.OperationalError)

@@ -13,12 +13,13 @@ from urllib.parse import quote
 
 from teal_dagster.backends.base import Backend
 from teal_dagster.backends.session import Session
+from teal_dagster.engine.folders import STATE_FOLDER, home_folder, state_folder
 from teal_dagster.engine.results import BuildResult
 from teal_dagster.engine.task import Task
 from teal_dagster.engine.working_directory import working_in
 from teal_dagster.errors import Cancelled, TealError
-from teal_dagster.project.files import STATE_FOLDER, expanded, home_folder, state_folder
 from teal_dagster.project.model import Model
+from teal_dagster.project.paths import expanded
 from teal_dagster.project.project import Project
 from teal_dagster.secrets import remember_if_secret, remember_names
 

@@ -39,3 +39,7 @@ def parse_input(text: str) -> object:
         return json.loads(text) if text.strip() else None
     except json.JSONDecodeError as error:
         raise UsageError(f"The input data is not JSON: {error.msg} at character {error.pos + 1}.") from None
+
+
+def command_task(project: Project, name: str = "", input_data: str = "") -> Task:
+    return Task(name or default_task_name(project), input=parse_input(input_data))

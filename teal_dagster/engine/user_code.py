@@ -18,8 +18,8 @@ from teal_dagster.engine.state.identity import home_connection
 from teal_dagster.engine.transfer.batch_requests import BatchRequest
 from teal_dagster.engine.transfer.inputs import Inputs
 from teal_dagster.errors import PythonAssetError, TealError, did_you_mean
-from teal_dagster.project.files import MODELS
 from teal_dagster.project.model import Model, RawModel
+from teal_dagster.project.paths import MODELS
 from teal_dagster.project.profiles import ModelProfile
 from teal_dagster.secrets import mask, masking_prints
 

@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from teal_dagster.errors import Place, did_you_mean, nearest
-from teal_dagster.project.files import MODELS, PROFILE, TESTS, files_under, read_text
+from teal_dagster.loader.files import files_under, read_text
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.model import SQL_KINDS, Model, RawModel, TableModel
+from teal_dagster.project.paths import MODELS, PROFILE, TESTS
 from teal_dagster.project.profiles import ModelProfile, ProjectProfile, Stage, TestProfile
 from teal_dagster.project.yaml_text import Block, parse_yaml
 from teal_dagster.templates import Template, Templates

@@ -9,9 +9,9 @@ from dataclasses import replace
 from teal_dagster.errors import Place, did_you_mean
 from teal_dagster.loader.assets import ROOT_STAGE, TestFile
 from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
-from teal_dagster.project.files import TESTS
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.model import Model
+from teal_dagster.project.paths import TESTS
 from teal_dagster.project.profiles import Severity, TestProfile
 
 

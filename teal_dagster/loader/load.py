@@ -9,12 +9,13 @@ from teal_dagster.errors import Place, ProjectError
 from teal_dagster.loader import combinations, rules
 from teal_dagster.loader.assets import AssetReader
 from teal_dagster.loader.checks import CheckPlanner, with_blocking_upstreams
+from teal_dagster.loader.files import files_under, project_root, read_text
 from teal_dagster.loader.implicit_refs import with_implicit_refs
 from teal_dagster.project.connections import FILES_CONNECTION, ConfigFile, Connection, in_memory, read_connections
-from teal_dagster.project.files import MODELS, PIPELINES, PROFILE, files_under, project_root, read_text
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.graph import in_order
 from teal_dagster.project.model import Model
+from teal_dagster.project.paths import MODELS, PIPELINES, PROFILE
 from teal_dagster.project.profiles import ProjectProfile
 from teal_dagster.project.project import Project
 from teal_dagster.project.sections import S

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from teal_dagster.loader.files import read_text
 from teal_dagster.project.connections import FILES_CONNECTION, Connection
-from teal_dagster.project.files import read_text
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import ModelProfile

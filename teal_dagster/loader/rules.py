@@ -8,10 +8,10 @@ from itertools import pairwise
 
 from teal_dagster.errors import Place, UsageError, did_you_mean
 from teal_dagster.project.connections import Connection
-from teal_dagster.project.files import MODELS
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.handover import handovers
 from teal_dagster.project.model import Model
+from teal_dagster.project.paths import MODELS
 from teal_dagster.project.profiles import ModelProfile, ProjectProfile, TestProfile
 from teal_dagster.project.project import Project
 from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA

@@ -3,8 +3,8 @@
 import pytest
 
 from teal_dagster.errors import TealError
+from teal_dagster.loader.files import MAX_FILE_MB
 from teal_dagster.loader.load import load_project
-from teal_dagster.project.files import MAX_FILE_MB
 
 CONFIG, PROFILE, SQL = "config.yaml", "profile.yaml", "assets/models/s/a.sql"
 CLEAN = {

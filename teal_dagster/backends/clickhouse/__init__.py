@@ -12,8 +12,8 @@ from teal_dagster.backends.embedded import EmbeddedBackend
 from teal_dagster.backends.pool import Pool
 from teal_dagster.backends.server import ServerConfig
 from teal_dagster.project.connections import Connection
-from teal_dagster.project.files import expanded
 from teal_dagster.project.model import Model
+from teal_dagster.project.paths import expanded
 
 if TYPE_CHECKING:
     from teal_dagster.backends.clickhouse.link import Link

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from teal_dagster.backends.base import Backend
 from teal_dagster.backends.embedded import EmbeddedBackend
 from teal_dagster.project.connections import ConnectionConfig, Settings
-from teal_dagster.project.files import expanded
+from teal_dagster.project.paths import expanded
 from teal_dagster.project.sections import Many
 from teal_dagster.secrets import remember_if_secret
 

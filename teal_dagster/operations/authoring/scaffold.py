@@ -6,8 +6,9 @@ import json
 from pathlib import Path
 
 from teal_dagster.errors import UsageError
+from teal_dagster.loader.files import files_under, read_text
 from teal_dagster.loader.load import DEFAULT_CONFIG
-from teal_dagster.project.files import PROFILE, files_under, read_text
+from teal_dagster.project.paths import PROFILE
 
 _HERE = Path(__file__).parent
 

@@ -7,13 +7,9 @@ from pathlib import Path
 
 from teal_dagster.errors import Place, UsageError
 from teal_dagster.project.findings import mistake
+from teal_dagster.project.paths import PROFILE
 
 MAX_FILE_MB = 16
-MODELS = "assets/models"
-PIPELINES = "assets/pipelines"
-TESTS = "assets/tests"
-PROFILE = "profile.yaml"
-STATE_FOLDER = ".teal"
 
 
 def read_text(root: Path, file: str) -> str:
@@ -45,29 +41,6 @@ def files_under(root: Path, folder: str) -> list[tuple[str, ...]]:
         else:
             found.append((entry.name,))
     return found
-
-
-def expanded(path: str) -> Path:
-    """Expand `~`. `Path.expanduser` raises for `~data/x`, which a shell takes as written."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
-
-
-def state_folder(root: Path) -> Path:
-    """Return the project's folder for history and kept frames, which ignores itself in git."""
-    folder = root / STATE_FOLDER
-    folder.mkdir(exist_ok=True)
-    if not (folder / ".gitignore").exists():
-        (folder / ".gitignore").write_text("*\n")
-    return folder
-
-
-def home_folder(root: Path, *, create: bool = True) -> Path:
-    """Return the folder of Dagster's instance."""
-    if home := os.environ.get("DAGSTER_HOME"):
-        if not expanded(home).is_dir():
-            raise UsageError(f"DAGSTER_HOME is set to {home}, which is not a folder.")
-        return expanded(home).resolve()
-    return state_folder(root) if create else root / STATE_FOLDER
 
 
 def project_root(path: str | os.PathLike[str]) -> Path:
