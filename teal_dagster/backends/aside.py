@@ -27,7 +27,7 @@ class AsideDraft(Draft, ABC):
         """Put `relation` in the place of `target` in one atomic step. The old one may go to either scratch name."""
 
     def scratch(self, purpose: str) -> Relation:
-        """The same name every time, so that the next draft finds what a killed one left. The model's turn guards it."""
+        """The same name every time, so that the next draft finds what a killed one left. The model's lock guards it."""
         digest = hashlib.sha256(self.target.name.encode()).hexdigest()[:16]
         return Relation(self.target.schema, f"_teal_{purpose}_{digest}")
 

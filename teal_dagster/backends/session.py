@@ -31,6 +31,10 @@ def database_error(message: str, statement: str) -> DatabaseError:
     return DatabaseError(_EXCERPT.sub("", message).strip(), statement, int(found[1]) if found else 0)
 
 
+def temporary_name() -> str:
+    return f"_teal_{uuid.uuid4().hex[:12]}"
+
+
 def subquery(query: str, alias: str = "q") -> str:
     """Wrap a query that may end in a comment, keeping its line numbers."""
     return f"({query}\n) AS {alias}"
@@ -193,7 +197,7 @@ class Session(ABC):
 
     def stage(self, query: str, name: str | None = None) -> tuple[Relation, int]:
         """Store a query's rows in a temporary table; return it and its row count."""
-        table = self.backend.relation(None, name or f"_teal_{uuid.uuid4().hex[:12]}")
+        table = self.backend.relation(None, name or temporary_name())
         return table, self.execute(f"CREATE TEMPORARY TABLE {self.sql(table)} AS {query}")
 
     def create_keyed_table(self, relation: Relation, definition: str) -> None:

@@ -1,6 +1,6 @@
 """One handle and one lock for each embedded database in a process.
 
-A writer shuts out every other process, so runs take turns by a lock file. A run keeps its files open between
+A writer shuts out every other process, so runs wait for a lock file. A run keeps its files open between
 steps, but gives up the idle ones whenever it has to wait for another: two runs then cannot wait for each other.
 """
 
@@ -28,7 +28,7 @@ class SharedFile(ABC):
 
     def __init__(self, path: Path | str) -> None:
         self.path = path
-        self.turns: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+        self.locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
         #: The connections whose extensions, parameters and init_sql have been applied to the open handle.
         self.set_up_for: set[Backend] = set()
         self._handle: Any = None
@@ -96,13 +96,13 @@ class SharedFile(ABC):
             if isinstance(self.path, Path):
                 self.path.parent.mkdir(parents=True, exist_ok=True)
                 lock = FileLock(f"{self.path}.lock", thread_local=False)
-                self._take_turn(lock, backend, notify)
+                self._acquire(lock, backend, notify)
                 stack.callback(lock.release)
             handle = stack.enter_context(self.connect(backend, notify))
             self._opened = stack.pop_all()
         return handle
 
-    def _take_turn(self, lock: FileLock, backend: Backend, notify: Callable[[str], None]) -> None:
+    def _acquire(self, lock: FileLock, backend: Backend, notify: Callable[[str], None]) -> None:
         def taken(timeout: float) -> bool:
             try:
                 lock.acquire(timeout=timeout)

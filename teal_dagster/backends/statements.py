@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from sqlglot import Dialect, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from teal_dagster.backends.database import Database
+
 _LONE_QUERY = re.compile(r"\s*((select|with)\b[^;]*)", re.IGNORECASE)
 
 
@@ -56,3 +58,7 @@ def _statement(script: str, tokens: list[Token], end: int) -> Statement:
     start = tokens[0].start
     words = " ".join(token.text for token in tokens[:4]).upper().split()
     return Statement(script[start:end].rstrip(), script.count("\n", 0, start) + 1, tuple(words))
+
+
+def init_statements(backend: Database) -> list[Statement]:
+    return [statement for script in backend.config.init_sql for statement in split(script, backend.dialect)]

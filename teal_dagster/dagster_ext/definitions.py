@@ -83,15 +83,15 @@ def definitions_for(
 ) -> dg.Definitions:
     """Define just these models and checks, and the main job over them."""
     names, project, factory = specs.names, specs.project, AssetFactory(specs, executors or {})
-    built = {model.name for model in models}
-    defined = built | {check.model for check in checks if check.blocking}
+    selected = {model.name for model in models}
+    defined = selected | {check.model for check in checks if check.blocking}
     assets = [factory.asset(model) for name, model in project.models.items() if name in defined]
     read = {name for model in defined for name in project.models[model].upstreams}
     read |= {name for check in checks for name in check.reads}
     stored = [specs.spec(project.models[name]).replace_attributes(deps=[]) for name in sorted(read - defined)]
 
-    selection: dg.AssetSelection = dg.AssetSelection.assets(*map(specs.key, sorted(built)))
-    if defined != built or set(checks) != {check for check in project.checks if check.model in built}:
+    selection: dg.AssetSelection = dg.AssetSelection.assets(*map(specs.key, sorted(selected)))
+    if defined != selected or set(checks) != {check for check in project.checks if check.model in selected}:
         selection = selection.without_checks() | dg.AssetSelection.checks(*map(specs.check_key, checks))
 
     resources = {names.run_resource: run_resource(names)}

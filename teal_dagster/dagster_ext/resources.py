@@ -19,7 +19,7 @@ _CONFIG = {
     "task_name": dg.Field(str, default_value="", description="TaskID in templates. By default <project>_<unix time>."),
     "input_data": dg.Field(str, default_value="", description="JSON for Input in templates."),
     "full_refresh": dg.Field([str], default_value=[], description="Selections of models to build from nothing."),
-    "frames_path": dg.Field(str, default_value="", description="Where the results of Python assets are kept."),
+    "frames_path": dg.Field(str, default_value="", description="Where the results of Python assets are stored."),
 }
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from teal_dagster.datafiles.csv_layout import Layout, read_layout, regular_lines
-from teal_dagster.datafiles.inference import Values, cast_to, infer
+from teal_dagster.datafiles.inference import TextValues, cast_to, infer
 from teal_dagster.datafiles.options import DataFileError, ReadOptions
 from teal_dagster.datafiles.sql import FILE_COLUMN, SqlRunner, file_list, literal, quote
 from teal_dagster.datafiles.text import TextFiles
@@ -86,7 +86,7 @@ def _typed(database: SqlRunner, query: str, layouts: Mapping[str, Layout], optio
     for name in (name for layout in layouts.values() for name in layout.names):
         names.setdefault(name.lower(), name)
     text = "{}" if options.null_value is None else "nullif({}, {})"
-    columns = {name: Values(text.format(quote(name), literal(options.null_value or ""))) for name in names.values()}
+    columns = {name: TextValues(text.format(quote(name), literal(options.null_value or ""))) for name in names.values()}
     declared = {name.lower(): cast_to(kind) for name, kind in options.types.items()}
     open_columns = [values for name, values in columns.items() if options.infer_types and name.lower() not in declared]
     _read_through(database, query)

@@ -56,7 +56,7 @@ _TYPES = {
 
 
 @dataclass(frozen=True)
-class Values:
+class TextValues:
     """An expression for text, or for a list of it."""
 
     sql: str
@@ -73,15 +73,17 @@ def cast_to(kind: str) -> Conversion:
     return lambda value: f"CAST({value} AS {kind})"
 
 
-def infer(database: SqlRunner, query: str, columns: list[Values], options: ReadOptions) -> dict[Values, Conversion]:
+def infer(
+    database: SqlRunner, query: str, columns: list[TextValues], options: ReadOptions
+) -> dict[TextValues, Conversion]:
     """Look at every row of the query. Columns that stay text are left out of the result."""
 
-    def survey(rows: str, wanted: Mapping[Values, list[str]]) -> dict[Values, list[int]]:
+    def survey(rows: str, wanted: Mapping[TextValues, list[str]]) -> dict[TextValues, list[int]]:
         select_list = ", ".join(f"[{', '.join(facts)}]" for facts in wanted.values())
         found = database.rows(f"SELECT {select_list} FROM ({rows})")[0] if wanted else ()
         return {column: [fact or 0 for fact in facts] for column, facts in zip(wanted, found, strict=True)}
 
-    def kinds(column: Values, first: int = 0) -> str:
+    def kinds(column: TextValues, first: int = 0) -> str:
         return column.summary(lambda value: _kind_of(value, column.origin, options, first), "bit_or")
 
     # The first rows only save work: they rule out text, and tell which test to try first.
@@ -91,7 +93,7 @@ def infer(database: SqlRunner, query: str, columns: list[Values], options: ReadO
         for column, (seen,) in start.items()
         if not seen & _Kind.TEXT
     }
-    conversions: dict[Values, Conversion] = {}
+    conversions: dict[TextValues, Conversion] = {}
     numbers = {}
     for column, (seen, *digits) in survey(query, wanted).items():
         if seen in _TYPES:

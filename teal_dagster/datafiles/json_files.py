@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from teal_dagster.datafiles.inference import Conversion, Origin, Values, cast_to, infer
+from teal_dagster.datafiles.inference import Conversion, Origin, TextValues, cast_to, infer
 from teal_dagster.datafiles.options import DataFileError, ReadOptions
 from teal_dagster.datafiles.sql import FILE_COLUMN, SqlRunner, file_list, literal, quote
 from teal_dagster.datafiles.text import TextFiles
@@ -137,14 +137,16 @@ def _leaves(shape: Shape, path: KeyPath) -> Iterator[tuple[KeyPath, str]]:
             yield from _leaves(inner, (*path, key))
 
 
-def _values_at(path: KeyPath, origin: Origin) -> Values:
+def _values_at(path: KeyPath, origin: Origin) -> TextValues:
     sql, is_list = "record", False
     for key in path:
         if key is None:
             sql, is_list = f"flatten({sql})" if is_list else sql, True
         else:
             sql = f"list_transform({sql}, lambda e: {_field('e', key)})" if is_list else _field(sql, key)
-    return Values(f"list_transform({sql}, lambda e: {_unmarked('e')})" if is_list else _unmarked(sql), origin, is_list)
+    return TextValues(
+        f"list_transform({sql}, lambda e: {_unmarked('e')})" if is_list else _unmarked(sql), origin, is_list
+    )
 
 
 def _rebuilt(shape: Shape, path: KeyPath, value: str, convert: Callable[[KeyPath, str], str]) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from teal_dagster.datafiles.csv_files import csv_query, scan_csv
-from teal_dagster.datafiles.inference import Values, infer
+from teal_dagster.datafiles.inference import TextValues, infer
 from teal_dagster.datafiles.json_files import json_query
 from teal_dagster.datafiles.listing import folder_values, list_files
 from teal_dagster.datafiles.options import DataFileError, ReadOptions
@@ -85,7 +85,7 @@ def _with_folder_columns(database: SqlRunner, query: str, folders: _Listing, typ
     for key in (key for key in keys if key.lower() not in own):
         given = [values.get(key) for values in folders.values()]
         texts = f"[{', '.join('NULL' if one is None else literal(one) for one in given)}]::VARCHAR[]"
-        column = Values("value")
+        column = TextValues("value")
         inferred = infer(database, f"SELECT unnest({texts}) AS value", [column] * typed, ReadOptions())
         value = f"({texts})[list_position({paths}, {FILE_COLUMN})]"
         select_list.append(f"{inferred.get(column, str)(value)} AS {quote(key)}")

@@ -18,6 +18,6 @@ def errors_in(file: str) -> Iterator[None]:
     except (Blocked, Cancelled, PythonAssetError):
         raise
     except TealError as error:
-        blamed = TealError(mask(str(error) if isinstance(error, ProjectError) else f"{file}: {error}"))
-        blamed.retryable = error.retryable
-        raise blamed from None
+        located = TealError(mask(str(error) if isinstance(error, ProjectError) else f"{file}: {error}"))
+        located.retryable = error.retryable
+        raise located from None

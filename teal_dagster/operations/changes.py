@@ -15,7 +15,7 @@ from teal_dagster.project.model import Model
 from teal_dagster.teckel.model import OutputModel
 
 
-def changed_and_after(run: Run, models: Sequence[Model], notify: Notify, *, results_are_kept: bool) -> list[Model]:
+def changed_and_after(run: Run, models: Sequence[Model], notify: Notify, *, results_are_stored: bool) -> list[Model]:
     """Narrow `models` to the changed ones and their descendants."""
     current: set[str] = set()
     stored = [model for model in models if model.in_database]
@@ -30,13 +30,13 @@ def changed_and_after(run: Run, models: Sequence[Model], notify: Notify, *, resu
                 current.add(model.name)
     for model in models:
         written = not isinstance(model, OutputModel) or OutputFiles(run, model).parts()
-        if not model.in_database and results_are_kept and written:
+        if not model.in_database and results_are_stored and written:
             result = (
                 run.result_store.open(run.result_path(model))
                 if isinstance(model, OutputModel)
                 else PythonResult(run, model, notify).open()
             )
-            with suppress(TealError), result as kept:
-                current |= {model.name} if kept and kept.code_version == model.code_version else set()
+            with suppress(TealError), result as saved:
+                current |= {model.name} if saved and saved.code_version == model.code_version else set()
     due = reach({model.name for model in models} - current, run.project.downstreams.__getitem__)
     return [model for model in models if model.name in due]

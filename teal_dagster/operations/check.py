@@ -188,7 +188,7 @@ class Binder:
             ", ".join(session.backend.spell_stored(one.name) for one in shapes[own].columns) if own in shapes else "*"
         )
         with self._stand_ins(session, node, shapes) as references:
-            script = render(
+            rendered = render(
                 self.project,
                 node,
                 self.run.task,
@@ -196,7 +196,7 @@ class Binder:
                 is_incremental=lambda: incremental,
                 model_fields=lambda: fields,
             )
-            with script.locating(query := script.query()):
+            with rendered.locating(query := rendered.query()):
                 try:
                     if isinstance(node, Check):
                         return [Column(name, SqlType(Family.NULL)) for name in session.column_names(query.text)]

@@ -37,7 +37,7 @@ def choose_run(
     refreshed = [model.name for model in models if full_refresh]
     if changed:
         with Run(project, command_task(project)) as run:
-            models = changed_and_after(run, models, notify, results_are_kept=not ephemeral)
+            models = changed_and_after(run, models, notify, results_are_stored=not ephemeral)
     names = {model.name for model in models}
     for model in models if full_refresh else ():
         check_refresh(project, model, names)

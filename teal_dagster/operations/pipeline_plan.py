@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 
 def add_pipeline(
-    plan: Plan, pipeline: document.Pipeline, outputs: Mapping[str, document.Output], prefix: str, taken: Collection[str]
+    plan: Plan,
+    pipeline: document.Pipeline,
+    outputs: Mapping[str, document.PipelineOutput],
+    prefix: str,
+    taken: Collection[str],
 ) -> None:
     """`outputs` are by their names in the plan. A node whose name is `taken` by another pipeline gets the prefix."""
     needed = {node for output in outputs.values() for node in pipeline.needed_for(output.source)}

@@ -37,7 +37,7 @@ class Viewer:
             with FileUpstream(self.run, model, self.notify).rows() as rows:
                 return self._page(rows.session, f"SELECT * FROM {rows.session.sql(rows.relation)}")
         if isinstance(model, RawModel):
-            return self._kept_rows(model)
+            return self._python_rows(model)
         if not self.run.backend(model.connection).exists():
             raise TealError(f"{model.name} does not exist. Build it first.")
         with errors_in(model.file), self.run.session(model.connection, self.notify) as session:
@@ -71,7 +71,7 @@ class Viewer:
                 with coding_errors(project, model):
                     return self._page(session, bound_query(project, model, session, references))
             stored = session.kind(relation)
-            script = render(
+            rendered = render(
                 project,
                 model,
                 self.run.task,
@@ -79,29 +79,29 @@ class Viewer:
                 is_incremental=lambda: model.adds_to_history and stored == "table" and session.has_rows(relation),
                 model_fields=lambda: session.fields(relation) if stored else "",
             )
-            _require_one_query(model, script)
-            with script.locating(query := script.query()):
+            _require_one_query(model, rendered)
+            with rendered.locating(query := rendered.query()):
                 return self._page(session, query.text)
 
     def _page(self, session: Session, query: str) -> Table:
         with session.read_only():
             return session.preview(query, self.limit, self.offset)
 
-    def _kept_rows(self, model: Model) -> Table:
+    def _python_rows(self, model: Model) -> Table:
         from teal_dagster.backends.duckdb.python import in_memory
 
-        with PythonResult(self.run, model, self.notify).open() as kept, in_memory() as session:
-            if kept is None:
+        with PythonResult(self.run, model, self.notify).open() as saved, in_memory() as session:
+            if saved is None:
                 raise TealError(f"{model.name} has no stored result. Run it first.")
-            if not kept.is_frame:
-                return ["value"], [(repr(kept.value()),)]
-            with session.scanning(kept.reader) as rows:
+            if not saved.is_frame:
+                return ["value"], [(repr(saved.value()),)]
+            with session.scanning(saved.reader) as rows:
                 table, _ = session.stage(f"SELECT * FROM {session.sql(rows)} LIMIT {self.limit + self.offset}")
             return self._page(session, f"SELECT * FROM {session.sql(table)}")
 
 
-def _require_one_query(model: Model, script: RenderedSql) -> None:
-    statements = script.statements()
-    changes = any(tree.find(exp.DML, exp.Into) for tree in parse(script.text, script.dialect))
+def _require_one_query(model: Model, rendered: RenderedSql) -> None:
+    statements = rendered.statements()
+    changes = any(tree.find(exp.DML, exp.Into) for tree in parse(rendered.text, rendered.dialect))
     if len(statements) != 1 or not is_query(statements[0]) or changes:
         raise UsageError(f"{model.file}: --query runs only a single query that changes nothing, and this is a script.")

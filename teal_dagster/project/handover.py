@@ -48,7 +48,7 @@ def _as_declared(project: Project, consumer: Model | Check, producer: Model) -> 
 def relays(project: Project) -> frozenset[str]:
     """Name the models that hold only their latest batches, and lie on the way to one that must get each once.
 
-    Each build of such a relay is a batch in its turn.
+    Each build of such a relay is itself a batch.
     """
     takes_batches = [
         consumer.name

@@ -38,7 +38,7 @@ class Sensor(Trigger):
     files: Many[str] = ()
     query: str = ""
     connection: str = ""
-    #: Seconds between looks.
+    #: Seconds between ticks.
     interval: PositiveInt = 30
 
     @model_validator(mode="after")

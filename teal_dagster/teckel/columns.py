@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from teal_dagster.datafiles.sql import quote
 from teal_dagster.teckel.expressions import casts, syntax
 from teal_dagster.teckel.expressions.dialect import read_type
 from teal_dagster.teckel.expressions.json_values import json_pointer
-from teal_dagster.teckel.expressions.values import Value, duckdb_type
+from teal_dagster.teckel.expressions.values import Value, constant_sql, duckdb_type
 from teal_dagster.teckel.fields import Fields, Primitive, primitive
-from teal_dagster.teckel.step import Step, listed, literal, quote
+from teal_dagster.teckel.step import Step, listed
 
 _BOUND = re.compile(r"(unbounded|\d+) (preceding|following)|current row")
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)")
@@ -141,7 +142,7 @@ def enforce(step: Step) -> str:
 
 def _typed(step: Step, value: str, column: Fields) -> str:
     typed = _try_cast(step, value, column, "dataType")
-    complaint = literal(
+    complaint = constant_sql(
         f"{column.place}: E-X-NULL: The column '{column.text('name')}' is not nullable, and has a NULL."
     )
     return typed if column.flag("nullable", True) else f"coalesce({typed}, error({complaint}))"
@@ -168,7 +169,7 @@ def _suits(value: Primitive, kind: Any) -> bool:
 
 
 def _for_column(value: Primitive, kind: Any) -> str:
-    return literal(str(value) if str(kind) == "VARCHAR" and value is not None else value)
+    return constant_sql(str(value) if str(kind) == "VARCHAR" and value is not None else value)
 
 
 def fill_na(step: Step) -> str:

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 import sqlglot
 from sqlglot import exp
 
+from teal_dagster.datafiles.sql import quote
+from teal_dagster.teckel.expressions.values import constant_sql
 from teal_dagster.teckel.fields import Fields
-from teal_dagster.teckel.step import Step, listed, literal, quote
+from teal_dagster.teckel.step import Step, listed
 
 _JOINS = {
     "inner": "INNER",
@@ -208,7 +210,7 @@ def merge(step: Step) -> str:
         )
         terms.append(f"{f'CASE {choices} ELSE {kept} END' if choices else kept} AS {quote(name)}")
     stays = " ".join(f"WHEN {when} THEN {kind != 'delete'}" for when, kind, _ in actions)
-    twice = literal(f"{fields.place}: E-X-MERGE: A row of '{target}' matches more than one of '{source}'.")
+    twice = constant_sql(f"{fields.place}: E-X-MERGE: A row of '{target}' matches more than one of '{source}'.")
     numbered = [
         f"(SELECT *, row_number() OVER () AS _teal_row FROM {step.tables[one]}) AS {quote(one)}" for one in step.scope
     ]

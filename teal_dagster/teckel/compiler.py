@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
-from teal_dagster.datafiles.sql import literal
+from teal_dagster.datafiles.sql import literal, quote
 from teal_dagster.project.findings import Findings
 from teal_dagster.teckel.document import Node, Pipeline
 from teal_dagster.teckel.files import DataFile
-from teal_dagster.teckel.step import Columns, NeedsData, Step, quote
+from teal_dagster.teckel.step import Columns, NeedsData, Step
 
 
 class Catalog(Protocol):

@@ -33,7 +33,7 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Output:
+class PipelineOutput:
     name: str
     source: str
     fields: Fields
@@ -48,7 +48,7 @@ class Pipeline:
     resolved: str
     #: Each after its upstreams.
     nodes: Mapping[str, Node]
-    outputs: tuple[Output, ...]
+    outputs: tuple[PipelineOutput, ...]
 
     def needed_for(self, name: str) -> list[Node]:
         names = reach([name], lambda one: self.nodes[one].upstreams)
@@ -79,7 +79,7 @@ def read_pipeline(text: str, file: str, variables: Mapping[str, str]) -> Pipelin
             seen[source.lower()] += 1
             name = source if seen[source.lower()] == 1 else f"{source}_{seen[source.lower()]}"
             mode = fields.choice("mode", MODES, "error", "E-MODE-001")
-            outputs.append(Output(name, source, fields, DataFile.of(fields, writing=True), mode))
+            outputs.append(PipelineOutput(name, source, fields, DataFile.of(fields, writing=True), mode))
     references = [pair for node in nodes.values() for pair in node.upstreams.items()]
     for name, place in [*references, *((output.source, output.fields.at("name")) for output in outputs)]:
         if name not in declared:

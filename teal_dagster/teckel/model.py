@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from teal_dagster.project.model import Model
-from teal_dagster.teckel.document import Output, Pipeline
+from teal_dagster.teckel.document import Pipeline, PipelineOutput
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +16,7 @@ class OutputModel(Model):
     language = "yaml"
 
     pipeline: Pipeline
-    output: Output
+    output: PipelineOutput
 
     @property
     def reads(self) -> Collection[str]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from teal_dagster.teckel.step import Step, listed, quote
+from teal_dagster.datafiles.sql import quote
+from teal_dagster.teckel.step import Step, listed
 
 _POSITION = "_teal_position"
 

@@ -9,11 +9,10 @@ from typing import Any
 
 from sqlglot import exp
 
+from teal_dagster.datafiles.sql import quote
 from teal_dagster.errors import Place, did_you_mean
 from teal_dagster.teckel.expressions.syntax import errors_at, parse
 from teal_dagster.teckel.expressions.translator import Translator
-from teal_dagster.teckel.expressions.values import literal as literal
-from teal_dagster.teckel.expressions.values import quote as quote
 from teal_dagster.teckel.fields import Fields, coded
 
 #: Each column's name with its DuckDB type.

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from functools import partial
 
+from teal_dagster.datafiles.sql import quote
 from teal_dagster.project.yaml_text import Items
 from teal_dagster.teckel.columns import is_numeric
 from teal_dagster.teckel.expressions.syntax import is_aggregate, parse
+from teal_dagster.teckel.expressions.values import constant_sql
 from teal_dagster.teckel.fields import coded
-from teal_dagster.teckel.step import Step, listed, literal, quote
+from teal_dagster.teckel.step import Step, listed
 
 MAX_PIVOT_VALUES = 10_000
 _STATISTICS = {
@@ -51,7 +53,7 @@ def _values(step: Step, key: str) -> dict[str, str]:
     """For each value of a column, in order, its name and the condition for its rows."""
     column = quote(step.column_name(step.fields.value(key), step.fields.at(key)))
     if given := step.fields.items("values", optional=True):
-        return {str(value): f"{column} = {literal(str(value))}" for value, _ in given}
+        return {str(value): f"{column} = {constant_sql(str(value))}" for value, _ in given}
     text = f"CAST({column} AS VARCHAR)"
     found = step.fetch(
         f"SELECT {text} FROM {step.source} GROUP BY {column} ORDER BY {column} LIMIT {MAX_PIVOT_VALUES + 1}"
@@ -60,7 +62,9 @@ def _values(step: Step, key: str) -> dict[str, str]:
         raise step.fields.error(
             key, "E-X-VALUE", f"The column has over {MAX_PIVOT_VALUES:,} values to make columns of."
         )
-    return {"null" if one is None else one or "''": f"{text} IS NOT DISTINCT FROM {literal(one)}" for (one,) in found}
+    return {
+        "null" if one is None else one or "''": f"{text} IS NOT DISTINCT FROM {constant_sql(one)}" for (one,) in found
+    }
 
 
 def pivot(step: Step) -> str:
@@ -107,4 +111,6 @@ def describe(step: Step) -> str:
         f"AS {quote(name)}"
         for name in names
     ]
-    return f"SELECT {listed([f'unnest([{listed(map(literal, statistics))}]) AS summary', *lists])} FROM {step.source}"
+    return (
+        f"SELECT {listed([f'unnest([{listed(map(constant_sql, statistics))}]) AS summary', *lists])} FROM {step.source}"
+    )

@@ -32,21 +32,21 @@ _METHODS = frozenset({"items", "keys", "values", "lower", "upper", "split", "str
 
 
 @dataclass(frozen=True)
-class Frame:
+class Position:
     """Where a node stands. `key` is the file's name among a rendering's sources."""
 
     key: str
     source: Source
     scope: Scope
 
-    def inner(self, names: dict[str, Known] | None = None) -> Frame:
-        return Frame(self.key, self.source, self.scope.new_child(names))
+    def inner(self, names: dict[str, Known] | None = None) -> Position:
+        return Position(self.key, self.source, self.scope.new_child(names))
 
 
 @dataclass(frozen=True, eq=False)
 class Macro:
     node: nodes.Macro | nodes.CallBlock
-    frame: Frame
+    position: Position
 
 
 def union(*choices: Known) -> Known:

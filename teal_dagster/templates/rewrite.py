@@ -72,7 +72,7 @@ class Rewriter(NodeTransformer):
     def visit_For(self, node: nodes.For) -> list[nodes.Node]:
         names = carried_names(node)
         self.generic_visit(node)
-        node.iter = helper("turns", cast(nodes.Expr, node.iter))
+        node.iter = helper("iterations", cast(nodes.Expr, node.iter))
         before: list[nodes.Node] = []
         if names:
             kept = f"_kept_{node.lineno}"
@@ -113,7 +113,7 @@ def _slot(file: str, line: int) -> str:
     return current.get().sources[file].slots[line]
 
 
-def _turns(items: Any) -> list[Any]:
+def _iterations(items: Any) -> list[Any]:
     current.get().spend(len(items) + 1)
     return list(items)
 
@@ -163,5 +163,5 @@ HELPERS: dict[str, Callable[..., Any]] = {
     "@print": _print,
     "@slot": _slot,
     "@text": _text,
-    "@turns": _turns,
+    "@iterations": _iterations,
 }

@@ -13,7 +13,7 @@ MAX_DEPTH = 50
 MAX_STEPS = 250_000
 MAX_CHARACTERS = 10_000_000
 MAX_DIGITS = 1000
-# Handling an item of a list is far cheaper than a loop's turn or a call.
+# Handling an item of a list is far cheaper than a loop's iteration or a call.
 ITEM_STEPS = 0.05
 # And that is far dearer than what Python does to a character or an item by itself.
 BULK_STEPS = 0.001

@@ -9,7 +9,7 @@ from jinja2 import TemplateSyntaxError, nodes
 from jinja2.visitor import NodeVisitor
 
 from teal_dagster.errors import Place, Problem, did_you_mean
-from teal_dagster.templates.constants import Frame, Known, Macro, Scope, evaluate, union
+from teal_dagster.templates.constants import Known, Macro, Position, Scope, evaluate, union
 from teal_dagster.templates.functions import GLOBALS, OURS, UNKNOWN_REF, WITHOUT_ARGUMENTS
 from teal_dagster.templates.sandbox import SANDBOX, TOO_DEEP, parse
 from teal_dagster.templates.source import REF_SLOT, VERBATIM_HINT, Source
@@ -48,7 +48,7 @@ class Survey(NodeVisitor):
         self.steps = 0
         self.last = source, 1
         try:
-            self.file(Frame("", source, ChainMap()))
+            self.file(Position("", source, ChainMap()))
             # A macro's body may use names that are set after it, so it is checked last.
             self.is_hypothetical, checked = True, set[tuple[str, int]]()
             while waiting := [key for key in self.macros if key not in checked]:
@@ -59,12 +59,12 @@ class Survey(NodeVisitor):
             message = str(error) if isinstance(error, Refusal) else TOO_NESTED
             self.problems.add(Problem(self.last[0].place(self.last[1]), message))
 
-    def problem(self, node: nodes.Node, frame: Frame, message: str) -> None:
-        self.problems.add(Problem(frame.source.place(node.lineno), message))
+    def problem(self, node: nodes.Node, position: Position, message: str) -> None:
+        self.problems.add(Problem(position.source.place(node.lineno), message))
 
-    def file(self, frame: Frame) -> bool:
+    def file(self, position: Position) -> bool:
         """Walk a file, and return whether it parses."""
-        source = frame.source
+        source = position.source
         self.problems.update(source.problems)
         try:
             tree = None if source.problems else parse(source.skeleton)
@@ -78,83 +78,85 @@ class Survey(NodeVisitor):
                 self.refs.setdefault(name, place)
             return False
         self.open_files.append(source.file)
-        self.walk(tree.body, frame)
+        self.walk(tree.body, position)
         self.open_files.pop()
         return True
 
-    def walk(self, children: Iterable[nodes.Node | None], frame: Frame) -> None:
+    def walk(self, children: Iterable[nodes.Node | None], position: Position) -> None:
         self.steps += 1
         for child in children:
             if child is not None and not isinstance(child, nodes.TemplateData | nodes.Const):
                 self.steps += 1
-                self.last = frame.source, child.lineno or 1
-                self.visit(child, frame)
+                self.last = position.source, child.lineno or 1
+                self.visit(child, position)
         if self.steps > MAX_STEPS:
             raise Refusal(f"Following the template's loops, macros and includes takes over {MAX_STEPS:,} steps.")
 
-    def generic_visit(self, node: nodes.Node, frame: Frame) -> None:
-        self.walk(node.iter_child_nodes(), frame)
+    def generic_visit(self, node: nodes.Node, position: Position) -> None:
+        self.walk(node.iter_child_nodes(), position)
 
-    def bind(self, target: nodes.Node, values: Known, frame: Frame) -> None:
+    def bind(self, target: nodes.Node, values: Known, position: Position) -> None:
         if isinstance(target, nodes.Name):
             if target.name in OURS or target.name == REF_SLOT:
-                self.problem(target, frame, f"'{target.name}' is built in and cannot be set. Choose another name.")
-            frame.scope[target.name] = values
+                self.problem(target, position, f"'{target.name}' is built in and cannot be set. Choose another name.")
+            position.scope[target.name] = values
         elif isinstance(target, nodes.Tuple):
             size = len(target.items)
             rows = [row for row in values or () if isinstance(row, list | tuple) and len(row) == size]
             for index, item in enumerate(target.items):
                 self.bind(
-                    item, tuple(row[index] for row in rows) if values and len(rows) == len(values) else None, frame
+                    item, tuple(row[index] for row in rows) if values and len(rows) == len(values) else None, position
                 )
 
-    def bind_name(self, name: str, values: Known, node: nodes.Node, frame: Frame) -> None:
-        self.bind(nodes.Name(name, "store", lineno=node.lineno), values, frame)
+    def bind_name(self, name: str, values: Known, node: nodes.Node, position: Position) -> None:
+        self.bind(nodes.Name(name, "store", lineno=node.lineno), values, position)
 
-    def known_texts(self, argument: nodes.Expr, frame: Frame, otherwise: str) -> Iterable[str]:
-        if isinstance(argument, nodes.Name) and argument.name == REF_SLOT and argument.lineno in frame.source.slots:
-            return [frame.source.slots[argument.lineno]]
-        self.walk([argument], frame)
+    def known_texts(self, argument: nodes.Expr, position: Position, otherwise: str) -> Iterable[str]:
+        if isinstance(argument, nodes.Name) and argument.name == REF_SLOT and argument.lineno in position.source.slots:
+            return [position.source.slots[argument.lineno]]
+        self.walk([argument], position)
         self.needs_following |= not isinstance(argument, nodes.Const)
-        values = evaluate(argument, frame.scope)
+        values = evaluate(argument, position.scope)
         if values is not None and all(isinstance(value, str) for value in values):
             return values
         if not self.is_hypothetical:
-            self.problem(argument, frame, otherwise)
+            self.problem(argument, position, otherwise)
         return []
 
-    def visit_Name(self, node: nodes.Name, frame: Frame) -> None:
+    def visit_Name(self, node: nodes.Name, position: Position) -> None:
         name = node.name
         if name in WITHOUT_ARGUMENTS:
-            self.names.setdefault(name, frame.source.place(node.lineno))
+            self.names.setdefault(name, position.source.place(node.lineno))
         elif name in OURS:
-            self.problem(node, frame, f"{name} must be called, as in {_USAGE[name][1]}.")
-        elif name not in frame.scope and name not in GLOBALS:
-            remedy = did_you_mean(name, [*frame.scope, *GLOBALS], "Set it with {% set %}, or quote it if it is text.")
-            self.problem(node, frame, f"'{name}' is not defined.{remedy}")
+            self.problem(node, position, f"{name} must be called, as in {_USAGE[name][1]}.")
+        elif name not in position.scope and name not in GLOBALS:
+            remedy = did_you_mean(
+                name, [*position.scope, *GLOBALS], "Set it with {% set %}, or quote it if it is text."
+            )
+            self.problem(node, position, f"'{name}' is not defined.{remedy}")
 
-    def visit_Call(self, node: nodes.Call, frame: Frame) -> None:
+    def visit_Call(self, node: nodes.Call, position: Position) -> None:
         name = node.node.name if isinstance(node.node, nodes.Name) else ""
         if name not in OURS:
-            self.generic_visit(node, frame)
-            for callee in (evaluate(node.node, frame.scope) or ()) if self.follow else ():
+            self.generic_visit(node, position)
+            for callee in (evaluate(node.node, position.scope) or ()) if self.follow else ():
                 if isinstance(callee, Macro):
-                    self.call(callee, node, frame)
+                    self.call(callee, node, position)
             if isinstance(node.node, nodes.Getattr) and node.node.attr in ("append", "extend", "insert", "update"):
-                self.forget(node.node.node, frame.scope)
+                self.forget(node.node.node, position.scope)
             return
-        place = frame.source.place(node.lineno)
+        place = position.source.place(node.lineno)
         self.names.setdefault(name, place)
         counts, usage = _USAGE[name]
         if len(node.args) not in counts or node.kwargs or node.dyn_args or node.dyn_kwargs:
-            self.problem(node, frame, f"{name} is given the wrong arguments. Write {usage}.")
+            self.problem(node, position, f"{name} is given the wrong arguments. Write {usage}.")
         elif name == "Ref":
-            for model in self.known_texts(node.args[0], frame, UNKNOWN_REF):
+            for model in self.known_texts(node.args[0], position, UNKNOWN_REF):
                 self.refs.setdefault(model, place)
         elif name == "ENV":
-            self.walk(node.args, frame)
+            self.walk(node.args, position)
             default = node.args[-1] if len(node.args) == 2 else None
-            for variable in evaluate(node.args[0], frame.scope) or ():
+            for variable in evaluate(node.args[0], position.scope) or ():
                 if isinstance(variable, str):
                     self.env_reads.setdefault(variable, str(default.value) if isinstance(default, nodes.Const) else "")
 
@@ -163,123 +165,123 @@ class Survey(NodeVisitor):
             if isinstance(changed, nodes.Name) and changed.name in names:
                 names[changed.name] = None
 
-    def visit_Filter(self, node: nodes.Filter | nodes.Test, frame: Frame) -> None:
+    def visit_Filter(self, node: nodes.Filter | nodes.Test, position: Position) -> None:
         kind, known = ("filter", SANDBOX.filters) if isinstance(node, nodes.Filter) else ("test", SANDBOX.tests)
         if node.name not in known:
             choices = sorted(filter(str.isidentifier, known))
             remedy = did_you_mean(node.name, choices, f"The {kind}s are {', '.join(choices)}.")
-            self.problem(node, frame, f"Unknown {kind} '{node.name}'.{remedy}")
+            self.problem(node, position, f"Unknown {kind} '{node.name}'.{remedy}")
         if isinstance(node.node, nodes.Name) and node.name in ("defined", "undefined"):
-            frame.scope.setdefault(node.node.name, None)
+            position.scope.setdefault(node.node.name, None)
         elif isinstance(node.node, nodes.Name) and node.name in ("d", "default", "default:"):
-            self.walk([node.node], frame.inner({node.node.name: None}))
-            self.walk(node.iter_child_nodes(exclude=("node",)), frame)
+            self.walk([node.node], position.inner({node.node.name: None}))
+            self.walk(node.iter_child_nodes(exclude=("node",)), position)
             return
-        self.generic_visit(node, frame)
+        self.generic_visit(node, position)
 
     visit_Test = visit_Filter
 
-    def visit_Assign(self, node: nodes.Assign, frame: Frame) -> None:
-        self.walk([node.node], frame)
-        self.bind(node.target, evaluate(node.node, frame.scope), frame)
+    def visit_Assign(self, node: nodes.Assign, position: Position) -> None:
+        self.walk([node.node], position)
+        self.bind(node.target, evaluate(node.node, position.scope), position)
 
-    def visit_AssignBlock(self, node: nodes.AssignBlock, frame: Frame) -> None:
-        self.walk([*node.body, node.filter], frame.inner())
-        self.bind(node.target, None, frame)
+    def visit_AssignBlock(self, node: nodes.AssignBlock, position: Position) -> None:
+        self.walk([*node.body, node.filter], position.inner())
+        self.bind(node.target, None, position)
 
-    def visit_With(self, node: nodes.With, frame: Frame) -> None:
-        self.walk(node.values, frame)
-        inner = frame.inner()
+    def visit_With(self, node: nodes.With, position: Position) -> None:
+        self.walk(node.values, position)
+        inner = position.inner()
         for target, value in zip(node.targets, node.values, strict=True):
-            self.bind(target, evaluate(value, frame.scope), inner)
+            self.bind(target, evaluate(value, position.scope), inner)
         self.walk(node.body, inner)
 
-    def visit_If(self, node: nodes.If, frame: Frame) -> None:
-        self.walk([branch.test for branch in (node, *node.elif_)], frame)
+    def visit_If(self, node: nodes.If, position: Position) -> None:
+        self.walk([branch.test for branch in (node, *node.elif_)], position)
         outcomes = []
         for body in (node.body, *(branch.body for branch in node.elif_), node.else_):
-            outcomes.append(inner := frame.inner())
+            outcomes.append(inner := position.inner())
             self.walk(body, inner)
         for name in {name for outcome in outcomes for name in outcome.scope.maps[0]}:
-            frame.scope[name] = union(*(outcome.scope.get(name, ()) for outcome in outcomes))
+            position.scope[name] = union(*(outcome.scope.get(name, ()) for outcome in outcomes))
 
-    def visit_For(self, node: nodes.For, frame: Frame) -> None:
-        self.walk([node.iter], frame)
-        lists = evaluate(node.iter, frame.scope) if self.follow and not node.recursive else None
-        inner = frame.inner({name: frame.scope.get(name) for name in (*carried_names(node), "loop", "forloop")})
-        turns: list[Known] = [None]
+    def visit_For(self, node: nodes.For, position: Position) -> None:
+        self.walk([node.iter], position)
+        lists = evaluate(node.iter, position.scope) if self.follow and not node.recursive else None
+        inner = position.inner({name: position.scope.get(name) for name in (*carried_names(node), "loop", "forloop")})
+        iterations: list[Known] = [None]
         if lists is not None and all(isinstance(items, Iterable) for items in lists):
-            turns = [(item,) for items in lists for item in items]
+            iterations = [(item,) for items in lists for item in items]
         else:
-            inner.scope.update(dict.fromkeys(name for name in carried_names(node) if name not in frame.scope))
+            inner.scope.update(dict.fromkeys(name for name in carried_names(node) if name not in position.scope))
         was_hypothetical = self.is_hypothetical
-        self.is_hypothetical |= not turns
-        for turn in turns or [None]:
-            self.bind(node.target, turn, inner)
+        self.is_hypothetical |= not iterations
+        for iteration in iterations or [None]:
+            self.bind(node.target, iteration, inner)
             self.walk([node.test, *node.body], inner)
         self.is_hypothetical = was_hypothetical
-        self.walk(node.else_, frame.inner())
+        self.walk(node.else_, position.inner())
 
-    def visit_Macro(self, node: nodes.Macro, frame: Frame) -> None:
-        macro = Macro(node, frame)
-        self.macros.setdefault((frame.key, id(node)), macro)
-        self.bind_name(node.name, (macro,), node, frame)
+    def visit_Macro(self, node: nodes.Macro, position: Position) -> None:
+        macro = Macro(node, position)
+        self.macros.setdefault((position.key, id(node)), macro)
+        self.bind_name(node.name, (macro,), node, position)
 
-    def visit_CallBlock(self, node: nodes.CallBlock, frame: Frame) -> None:
-        self.walk([node.call], frame)
-        self.enter(Macro(node, frame), None)
+    def visit_CallBlock(self, node: nodes.CallBlock, position: Position) -> None:
+        self.walk([node.call], position)
+        self.enter(Macro(node, position), None)
 
-    def call(self, macro: Macro, node: nodes.Call, frame: Frame) -> None:
+    def call(self, macro: Macro, node: nodes.Call, position: Position) -> None:
         if macro not in self.open_macros and not (node.dyn_args or node.dyn_kwargs):
             given = {name.name: arg for name, arg in zip(macro.node.args, node.args, strict=False)}
             given |= {keyword.key: keyword.value for keyword in node.kwargs}
-            self.enter(macro, {name: evaluate(arg, frame.scope) for name, arg in given.items()})
+            self.enter(macro, {name: evaluate(arg, position.scope) for name, arg in given.items()})
         elif self.open_macros.count(macro) < 2:
             self.enter(macro, None)
 
     def enter(self, macro: Macro, given: dict[str, Known] | None) -> None:
-        node, frame = macro.node, macro.frame.inner(dict.fromkeys(("caller", "varargs", "kwargs")))
+        node, position = macro.node, macro.position.inner(dict.fromkeys(("caller", "varargs", "kwargs")))
         defaults = [None] * (len(node.args) - len(node.defaults)) + node.defaults
         for parameter, default in zip(node.args, defaults, strict=True):
-            self.walk([default], frame)
-            values = None if given is None else given.get(parameter.name, evaluate(default, frame.scope))
-            self.bind(parameter, values, frame)
+            self.walk([default], position)
+            values = None if given is None else given.get(parameter.name, evaluate(default, position.scope))
+            self.bind(parameter, values, position)
         self.open_macros.append(macro)
-        self.walk(node.body, frame)
+        self.walk(node.body, position)
         self.open_macros.pop()
 
-    def visit_Include(self, node: nodes.Include | nodes.Import | nodes.FromImport, frame: Frame) -> None:
+    def visit_Include(self, node: nodes.Include | nodes.Import | nodes.FromImport, position: Position) -> None:
         unknown = "A file's name must be known when the project loads. Write it out, in quotes."
-        modules = [self.include(name, node, frame) for name in self.known_texts(node.template, frame, unknown)]
+        modules = [self.include(name, node, position) for name in self.known_texts(node.template, position, unknown)]
         module = modules[0] if len(modules) == 1 else None
         if isinstance(node, nodes.Import):
             members = {name: values[0] for name, values in (module or {}).items() if values and len(values) == 1}
-            self.bind_name(node.target, (members,), node, frame)
+            self.bind_name(node.target, (members,), node, position)
         elif isinstance(node, nodes.FromImport):
             for name, alias in ((entry, entry) if isinstance(entry, str) else entry for entry in node.names):
                 if module is not None and name not in module:
                     remedy = did_you_mean(name, module, "Define it there with {% macro %}.")
-                    self.problem(node, frame, f"The imported file has no '{name}'.{remedy}")
-                self.bind_name(alias, (module or {}).get(name), node, frame)
+                    self.problem(node, position, f"The imported file has no '{name}'.{remedy}")
+                self.bind_name(alias, (module or {}).get(name), node, position)
 
     visit_Import = visit_FromImport = visit_Include
 
     def include(
-        self, name: str, node: nodes.Include | nodes.Import | nodes.FromImport, frame: Frame
+        self, name: str, node: nodes.Include | nodes.Import | nodes.FromImport, position: Position
     ) -> dict[str, Known] | None:
         """Walk another file, and return the names that it sets."""
         try:
-            source = self.find(name, frame.key)
+            source = self.find(name, position.key)
         except (Refusal, FileNotFoundError) as error:
             if isinstance(error, Refusal) or not (isinstance(node, nodes.Include) and node.ignore_missing):
-                self.problem(node, frame, str(error))
+                self.problem(node, position, str(error))
             return None
         if source.file in self.open_files:
             circle = " -> ".join([*self.open_files[self.open_files.index(source.file) :], source.file])
-            self.problem(node, frame, f"These files include each other: {circle}. Remove one of the includes.")
+            self.problem(node, position, f"These files include each other: {circle}. Remove one of the includes.")
             return None
         if len(self.open_files) > MAX_DEPTH:
             raise Refusal(TOO_DEEP)
-        self.sources[source.file], self.links[frame.key, name] = source, source.file
-        scope: Scope = frame.scope.new_child() if node.with_context else ChainMap()
-        return dict(scope.maps[0]) if self.file(Frame(source.file, source, scope)) else None
+        self.sources[source.file], self.links[position.key, name] = source, source.file
+        scope: Scope = position.scope.new_child() if node.with_context else ChainMap()
+        return dict(scope.maps[0]) if self.file(Position(source.file, source, scope)) else None

@@ -24,7 +24,7 @@ def helper(name: str, subject: nodes.Expr, *args: nodes.Expr) -> nodes.Filter:
 
 
 def carried_names(loop: nodes.For) -> list[str]:
-    """Return the names that a loop's body sets. In pongo2 they keep their values from one turn to the next."""
+    """Return the names that a loop's body sets. In pongo2 they keep their values across iterations."""
     names: set[str] = set()
     waiting = list(loop.body)
     while waiting:

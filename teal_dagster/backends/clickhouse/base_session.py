@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +12,7 @@ from teal_dagster.backends.clickhouse import types
 from teal_dagster.backends.clickhouse.lease import Lease
 from teal_dagster.backends.clickhouse.link import Link
 from teal_dagster.backends.embedded import EmbeddedBackend
-from teal_dagster.backends.session import UTC_NAMES, RelationKind, Session, subquery
+from teal_dagster.backends.session import UTC_NAMES, RelationKind, Session, subquery, temporary_name
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.project.model import Index
 from teal_dagster.project.resolver import Relation
@@ -73,7 +72,7 @@ class ClickHouseBaseSession(Session):
     @contextmanager
     def turn(self, relation: Relation) -> Iterator[None]:
         if self.backend.locks_a_file:
-            with self.backend.file.turns[str(relation)]:
+            with self.backend.file.locks[str(relation)]:
                 yield
             return
         lease = Lease(self.link, str(relation))
@@ -115,7 +114,7 @@ class ClickHouseBaseSession(Session):
         return ", ".join(f"{self.quote(column.name)} {column.type.name}" for column in columns)
 
     def stage(self, query: str, name: str | None = None) -> tuple[Relation, int]:
-        table = self.create_temporary(name or f"_teal_{uuid.uuid4().hex[:12]}", self.describe(query))
+        table = self.create_temporary(name or temporary_name(), self.describe(query))
         self.execute(f"INSERT INTO {self.sql(table)} {query}")
         return table, self.count(table)
 

@@ -71,17 +71,17 @@ class ClickHouseDraft(AsideDraft):
 
     def drop_scratch(self) -> None:
         """Keep the replaced table if rows reached it between our last look and the swap."""
-        session, replaced, kept = self.session, self.scratch("new"), None
+        session, replaced, aside = self.session, self.scratch("new"), None
         if found := Snapshot.saved(session, self.scratch("seen")):
             wait_for_inserts(session, self.target)
             if found.is_behind(Snapshot.of(session, replaced)):
-                kept = self._set_aside(replaced, "late")
+                aside = self._set_aside(replaced, "late")
             self.discard(self.scratch("seen"))
         super().drop_scratch()
-        if kept:
+        if aside:
             error = TealError(
                 f"Someone else wrote to {self.target} just as its last increment was swapped in. The increment is "
-                f"published, and their rows are in the table that it replaced, {kept}. Copy them over, and drop it."
+                f"published, and their rows are in the table that it replaced, {aside}. Copy them over, and drop it."
             )
             error.retryable = False
             raise error
@@ -144,14 +144,14 @@ class ClickHouseDraft(AsideDraft):
 
     def merge(self, columns: Sequence[Column], keys: Sequence[Column], query: str) -> None:
         # A copy and not a mutation, which runs outside the session and cannot see the new rows.
-        names, kept = self.session.names(keys), self.session.sql(self.scratch("old"))
+        names, aside = self.session.names(keys), self.session.sql(self.scratch("old"))
         self.step_aside()
-        self.session.define(f"CREATE TABLE {kept} AS {self.sql}")
+        self.session.define(f"CREATE TABLE {aside} AS {self.sql}")
         self.session.execute(
-            f"INSERT INTO {kept} SELECT * FROM {self.sql} WHERE ({names}) NOT IN (SELECT {names} FROM ({query})) "
+            f"INSERT INTO {aside} SELECT * FROM {self.sql} WHERE ({names}) NOT IN (SELECT {names} FROM ({query})) "
             "SETTINGS transform_null_in = 1"
         )
-        self.session.execute(f"EXCHANGE TABLES {kept} AND {self.sql}")
+        self.session.execute(f"EXCHANGE TABLES {aside} AND {self.sql}")
         self.discard(self.scratch("old"))
         self.append(columns, query)
 

@@ -15,7 +15,7 @@ from clickhouse_connect.driver.exceptions import ClickHouseError
 from teal_dagster.backends.base import Backend
 from teal_dagster.backends.embedded import EmbeddedBackend
 from teal_dagster.backends.shared_file import SharedFile
-from teal_dagster.backends.statements import split
+from teal_dagster.backends.statements import init_statements
 from teal_dagster.errors import DatabaseError, TealError
 
 # Without these a NULL can turn into 0, and a statement can return before its work is done.
@@ -81,9 +81,8 @@ class Link:
         if self.backend.config.is_embedded:
             # Its memory is ours, and by default each thread gathers 256 MB before it writes.
             self.execute(f"SET min_insert_block_size_bytes = {INSERT_BYTES}")
-        for script in self.backend.config.init_sql:
-            for statement in split(script, "clickhouse"):
-                self.execute(statement.text)
+        for statement in init_statements(self.backend):
+            self.execute(statement.text)
 
     def reset(self) -> bool:
         return False

@@ -34,7 +34,11 @@ _ARROW = (
 
 @contextmanager
 def export(
-    session: ClickHouseBaseSession, relation: Relation, columns: Sequence[Column], condition: str
+    session: ClickHouseBaseSession,
+    relation: Relation,
+    columns: Sequence[Column],
+    dialect: str,
+    condition: str = "1 = 1",
 ) -> Iterator[Frame]:
     leaving = [_leaving(session, column) for column in columns]
     terms = ", ".join(f"{term} AS c{at}" for at, (_, term) in enumerate(leaving))

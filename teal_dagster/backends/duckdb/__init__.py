@@ -26,7 +26,7 @@ _RESERVED = """
 _NOT_A_FILE = re.compile(r":memory:|[a-z]{2,}:")
 
 
-class Parameter(Settings):
+class ExtraParameter(Settings):
     name: str
     value: str = ""
     value_env: str = ""
@@ -36,7 +36,7 @@ class DuckDBConfig(ConnectionConfig):
     path: str = ""
     path_env: str = ""
     extensions: Many[str] = ()
-    extraParams: Many[Parameter] = ()
+    extraParams: Many[ExtraParameter] = ()
 
     def required_keys(self) -> tuple[str, ...]:
         return ("path",)

@@ -85,7 +85,7 @@ class DuckDBSession(Session):
         parameters = {name: value for name, value in config.parameters().items() if name != FORMAT_SETTING}
         scripts = [f"SET {self.quote(name)} = {self.literal(value)}" for name, value in parameters.items()]
         statements = [statement for script in (*scripts, *config.init_sql) for statement in split(script, "duckdb")]
-        with file.turns[""]:
+        with file.locks[""]:
             if self.backend not in file.set_up_for:
                 self._load_extensions()
                 for statement in statements:
@@ -168,7 +168,7 @@ class DuckDBSession(Session):
     @contextmanager
     def turn(self, relation: Relation) -> Iterator[None]:
         # The file's lock keeps other processes out.
-        with self.backend.file.turns[str(relation).lower()]:
+        with self.backend.file.locks[str(relation).lower()]:
             yield
 
     def create_schema(self, name: str) -> None:

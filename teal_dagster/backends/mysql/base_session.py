@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -15,7 +14,7 @@ from zoneinfo import ZoneInfo
 from teal_dagster.backends.database import Database
 from teal_dagster.backends.mysql import keys, types
 from teal_dagster.backends.mysql.link import Link
-from teal_dagster.backends.session import UTC_NAMES, RelationKind, Session, subquery
+from teal_dagster.backends.session import UTC_NAMES, RelationKind, Session, subquery, temporary_name
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.errors import DatabaseError, TealError
 from teal_dagster.project.model import Index
@@ -119,7 +118,7 @@ class MySQLBaseSession(Session):
         return f"({', '.join(everything)})" if everything else ""
 
     def stage(self, query: str, name: str | None = None) -> tuple[Relation, int]:
-        table = Relation(None, name or f"_teal_{uuid.uuid4().hex[:12]}")
+        table = Relation(None, name or temporary_name())
         return table, self.execute(f"CREATE TEMPORARY TABLE {self.sql(table)} {self.table_body([])} AS {query}")
 
     def create_keyed_table(self, relation: Relation, definition: str) -> None:

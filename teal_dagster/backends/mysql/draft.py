@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import uuid
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -10,7 +9,7 @@ from teal_dagster.backends.aside import AsideDraft
 from teal_dagster.backends.mysql.base_session import MySQLBaseSession
 from teal_dagster.backends.mysql.keys import digest, digest_name, indexed_length, is_exact
 from teal_dagster.backends.mysql.types import EXACT_COLLATION
-from teal_dagster.backends.session import subquery
+from teal_dagster.backends.session import subquery, temporary_name
 from teal_dagster.backends.types import Column, Family
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Index
@@ -167,7 +166,7 @@ class MySQLDraft(AsideDraft):
     ) -> int:
         # The query's rows have no index, so a search of them for each stored row would be quadratic. They look up the
         # table's instead, and leave the keys that they find in a table that has one.
-        matched = f"_teal_{uuid.uuid4().hex[:12]}"
+        matched = temporary_name()
         parts = ", ".join(f"SHA2(t.{self.session.quote(key.name)}, 256)" for key in keys)
         key = f"UNHEX(SHA2(CONCAT({parts}), 256))"
         self.session.execute(

@@ -11,7 +11,7 @@ from typing import Any
 import pymysql
 
 from teal_dagster.backends.database import Database
-from teal_dagster.backends.statements import split
+from teal_dagster.backends.statements import init_statements
 from teal_dagster.errors import DatabaseError, TealError
 
 # Strict, so that nothing is cut or rounded in silence. Templates escape text with backslashes.
@@ -68,9 +68,8 @@ class Link:
     def set_up(self) -> None:
         self.execute(_SETTINGS)
         self.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-        for script in self.backend.config.init_sql:
-            for statement in split(script, "mysql"):
-                self.execute(statement.text)
+        for statement in init_statements(self.backend):
+            self.execute(statement.text)
 
     def reset(self) -> bool:
         # Closing is the one way that the driver has to end a session's temporary tables and settings.

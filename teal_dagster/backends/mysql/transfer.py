@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from tempfile import NamedTemporaryFile
 from typing import Any
@@ -43,20 +43,34 @@ _INSERT_BYTES = 1 << 20
 
 
 @contextmanager
-def export(session: MySQLBaseSession, relation: Relation, columns: Sequence[Column], condition: str) -> Iterator[Frame]:
-    source = f"{session.sql(relation)} WHERE {condition}"
-    columns = [_fitted(session, source, column) for column in columns]
-    # The driver is Python, and spends its time by the cell. So each row comes as one.
-    line = ", ".join(f"IFNULL({_field(session.quote(column.name), column.type)}, '')" for column in columns)
-    schema = pa.schema((column.name, _arrow_type(column.type)) for column in columns)
-    connection = session.link.connection
-    connection.use_unicode = False
+def export(
+    session: MySQLBaseSession, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
+) -> Iterator[Frame]:
+    with _in_utc(session):
+        source = f"{session.sql(relation)} WHERE {condition}"
+        columns = [_fitted(session, source, column) for column in columns]
+        # The driver is Python, and spends its time by the cell. So each row comes as one.
+        line = ", ".join(f"IFNULL({_field(session.quote(column.name), column.type)}, '')" for column in columns)
+        schema = pa.schema((column.name, _arrow_type(column.type)) for column in columns)
+        connection = session.link.connection
+        connection.use_unicode = False
+        try:
+            with session.link.running(f"SELECT CONCAT_WS(',', {line}, '') FROM {source}", SSCursor) as cursor:
+                yield Frame(columns, "", schema, (_parse(rows, columns, schema) for rows in _chunks(session, cursor)))
+                cursor.close()
+        finally:
+            connection.use_unicode = True
+
+
+@contextmanager
+def _in_utc(session: MySQLBaseSession) -> Iterator[None]:
+    before = session.literal(session.value("SELECT @@time_zone"))
+    session.execute("SET time_zone = '+00:00'")
     try:
-        with session.link.running(f"SELECT CONCAT_WS(',', {line}, '') FROM {source}", SSCursor) as cursor:
-            yield Frame(columns, "", schema, (_parse(rows, columns, schema) for rows in _chunks(session, cursor)))
-            cursor.close()
+        yield
     finally:
-        connection.use_unicode = True
+        with suppress(TealError):
+            session.link.execute(f"SET time_zone = {before}")
 
 
 def _chunks(session: MySQLBaseSession, cursor: Any) -> Iterator[list[bytes]]:
@@ -128,7 +142,8 @@ def _parse(rows: list[bytes], columns: Sequence[Column], schema: pa.Schema) -> p
     return pa.record_batch(arrays, schema)
 
 
-def load(session: MySQLBaseSession, table: Relation, frame: Frame) -> Relation:
+def load(session: MySQLBaseSession, name: str, frame: Frame) -> Relation:
+    table = Relation(None, name)
     definitions = []
     for column in frame.columns:
         if (kind := type_name(column.type)) is None:

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from teal_dagster.backends.database import Database
 from teal_dagster.backends.session import database_error
-from teal_dagster.backends.statements import split
+from teal_dagster.backends.statements import init_statements
 from teal_dagster.errors import DatabaseError, TealError
 
 T = TypeVar("T")
@@ -57,9 +57,8 @@ class Link:
 
     def set_up(self) -> None:
         self.execute(_SETTINGS)
-        for script in self.backend.config.init_sql:
-            for statement in split(script, "postgres"):
-                self.execute(statement.text)
+        for statement in init_statements(self.backend):
+            self.execute(statement.text)
 
     def reset(self) -> bool:
         # After a cancel the request may still be on its way, and would hit the next statement.

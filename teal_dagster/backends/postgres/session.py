@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
 
-from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.postgres import publications, transfer
 from teal_dagster.backends.postgres.base_session import PostgresBaseSession
 from teal_dagster.backends.postgres.draft import PostgresDraft
 from teal_dagster.backends.postgres.locks import retry_on_lock
-from teal_dagster.backends.types import Column
 from teal_dagster.project.resolver import Relation
 
 _LOCKS_OUT_READERS = re.compile(r"(TRUNCATE|ALTER|DROP|REFRESH|CLUSTER|REINDEX|CREATE\s+OR\s+REPLACE\s+VIEW)\b", re.I)
@@ -19,6 +15,8 @@ _LOCKS_OUT_READERS = re.compile(r"(TRUNCATE|ALTER|DROP|REFRESH|CLUSTER|REINDEX|C
 
 class PostgresSession(PostgresBaseSession):
     draft_class = PostgresDraft
+    export = transfer.export
+    load = transfer.load
 
     def perform(self, statement: str) -> int:
         if _LOCKS_OUT_READERS.match(statement):
@@ -29,11 +27,3 @@ class PostgresSession(PostgresBaseSession):
 
     def allow_updates(self, relation: Relation) -> None:
         publications.ensure_replica_identity(self, relation)
-
-    def export(
-        self, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
-    ) -> AbstractContextManager[Frame]:
-        return transfer.export(self, relation, columns, dialect, condition)
-
-    def load(self, name: str, frame: Frame) -> Relation:
-        return transfer.load(self, self.backend.relation(None, name), frame)

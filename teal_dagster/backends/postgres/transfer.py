@@ -38,7 +38,7 @@ _BINARY_FORMS = {
 
 @contextmanager
 def export(
-    session: PostgresBaseSession, relation: Relation, columns: Sequence[Column], dialect: str, condition: str
+    session: PostgresBaseSession, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
 ) -> Iterator[Frame]:
     same = dialect == "postgres"
     with session.attempt(keep=False):
@@ -125,8 +125,9 @@ def _portable(value: str, kind: SqlType) -> str:
     return f"{value}::numeric::text" if kind.name == "money" else f"{value}::text"
 
 
-def load(session: PostgresBaseSession, table: Relation, frame: Frame) -> Relation:
+def load(session: PostgresBaseSession, name: str, frame: Frame) -> Relation:
     """Land each column in its final type where its bytes allow, and else as text that is then cast."""
+    table = session.backend.relation(None, name)
     names = [column.name for column in frame.columns]
     if frame.dialect != "postgres":
         # As if the table were created without quotes, so that `select UserId` finds its column.

@@ -80,8 +80,8 @@ class CheckRunner:
             else:
                 assert isinstance(check, SqlCheck)
                 references = {name: self._session.backend.spell_relation(one) for name, one in self.located.items()}
-                script = render(self.run.project, check, self.run.task, references=references)
-                with script.locating(query := script.query()):
+                rendered = render(self.run.project, check, self.run.task, references=references)
+                with rendered.locating(query := rendered.query()):
                     yield query.text
         except DatabaseError as error:
             raise mistake(check.place, f"The test {check.name} cannot run: {error}") from None

@@ -55,9 +55,9 @@ class OutputFiles:
         if recorded := self._recorded():
             content = self.pending if self.pending.exists() else self.data
             return recorded.get(_digest(content)) if content.exists() else None
-        # Format 1 kept them with the Python results.
-        with self.run.result_store.open(self.run.result_path(self.model)) as kept:
-            return kept.value() if kept and not kept.is_frame else None
+        # Format 1 stored them with the Python results.
+        with self.run.result_store.open(self.run.result_path(self.model)) as saved:
+            return saved.value() if saved and not saved.is_frame else None
 
     def _recorded(self) -> dict[str, Types]:
         """Return column types by the digest of the content that they describe."""
@@ -79,8 +79,8 @@ class OutputFiles:
             yield
             return
         entry, before = {_digest(new): types}, self._recorded()
-        if not before and self.data.exists() and (kept := self._types()):
-            before = {_digest(self.data): kept}
+        if not before and self.data.exists() and (saved := self._types()):
+            before = {_digest(self.data): saved}
         self._record(before | entry)
         yield
         self._record(entry)

@@ -29,7 +29,7 @@ def prepare(run: Run, session: Session) -> None:
 
 
 def read(session: Session, relation: Relation) -> Record | None:
-    """Called under the model's turn. Finishes what a run that died around a swap left open."""
+    """Called under the model's lock. Finishes what a run that died around a swap left open."""
     record = _stored(session, relation)
     if not (record and record.pending):
         return record
@@ -40,7 +40,7 @@ def read(session: Session, relation: Relation) -> Record | None:
 
 
 def peek(session: Session, relation: Relation) -> Record:
-    """Read without the model's turn, and write nothing."""
+    """Read without the model's lock, and write nothing."""
     record = (_stored(session, relation) if session.kind(TABLE) else None) or Record()
     return record.pending.old if record.pending else record
 
@@ -73,7 +73,7 @@ def publish(draft: Draft, record: Record, before: Record | None) -> None:
 
 
 def write(session: Session, relation: Relation, record: Record, before: Record | None) -> None:
-    """Replace the record that was read as `before`, under the model's turn."""
+    """Replace the record that was read as `before`, under the model's lock."""
     if record == before:
         return
     texts = (record.materialization, record.code_version, record.state)

@@ -2,7 +2,7 @@
 
 The producer numbers its batches and stores each one ahead of its rows; it counts once the batch log, which is published
 with the rows, says so. A consumer publishes a receipt with its own rows, and that receipt alone decides what it gets
-next. Afterwards it tells the producer, which can then prune; if it dies first, the batches are merely kept longer.
+next. Afterwards it tells the producer, which can then prune; if it dies first, the batches are merely stored longer.
 """
 
 from __future__ import annotations

@@ -4,15 +4,8 @@ from __future__ import annotations
 
 from sqlglot import exp
 
-from teal_dagster.teckel.expressions.values import (
-    Value,
-    duckdb_type,
-    fields_of,
-    kind_of,
-    literal,
-    quote,
-    unless_null,
-)
+from teal_dagster.datafiles.sql import quote
+from teal_dagster.teckel.expressions.values import Value, constant_sql, duckdb_type, fields_of, kind_of, unless_null
 
 _TEXT = duckdb_type("VARCHAR")
 # Java prints an exponent from 1e7 and under 1e-3. The digits are those of DuckDB's shortest form.
@@ -61,7 +54,7 @@ def cast(value: Value, to: exp.DataType, *, safe: bool) -> str:
     sql = f"{'TRY_' * safe}CAST({prepared} AS {name})"
     if value.kind != "text" or target not in _SPELLINGS:
         return sql
-    complaint = literal(f"' to {name}")
+    complaint = constant_sql(f"' to {name}")
     failure = "NULL" if safe else f"error('Conversion Error: Could not convert string ''' || {value} || {complaint})"
     return f"CASE WHEN NOT regexp_matches({value}, '{_SPELLINGS[target]}') THEN {failure} ELSE {sql} END"
 

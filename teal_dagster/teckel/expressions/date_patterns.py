@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from teal_dagster.teckel.expressions.values import ExpressionError, Value, literal
+from teal_dagster.teckel.expressions.values import ExpressionError, Value, constant_sql
 
 
 class _Part(NamedTuple):
@@ -55,9 +55,9 @@ def _parts(pattern: str) -> Iterator[_Part]:
 def print_timestamp(timestamp: Value | str, pattern: str) -> str:
     parts = list(_parts(pattern))
     if not any(part.printed for part in parts):
-        return f"strftime({timestamp}, {literal(''.join(part.strftime for part in parts))})"
+        return f"strftime({timestamp}, {constant_sql(''.join(part.strftime for part in parts))})"
     return " || ".join(
-        part.printed.format(timestamp) or f"strftime({timestamp}, {literal(part.strftime)})" for part in parts
+        part.printed.format(timestamp) or f"strftime({timestamp}, {constant_sql(part.strftime)})" for part in parts
     )
 
 
@@ -67,12 +67,12 @@ def read_timestamp(text: str, pattern: str) -> str:
     if any(part.regex is None for part in parts):
         raise ExpressionError(f'The date pattern "{pattern}" can print a weekday or quarter, but not read one.')
     codes = [part.strftime for part in parts]
-    regex, source = literal("".join(part.regex or "" for part in parts)), text
+    regex, source = constant_sql("".join(part.regex or "" for part in parts)), text
     if "%z" in codes:
         source = f"regexp_replace({source}, 'Z$', '+00')"
     if not {"%Y", "%y"} & set(codes):
         source, codes = f"'1970 ' || {source}", ["%Y ", *codes]
-    read = f"try_strptime({source}, {literal(''.join(codes))})"
+    read = f"try_strptime({source}, {constant_sql(''.join(codes))})"
     if "%y" in codes:
         # Spark's two-digit years are all after 1999.
         read = f"{read} + to_years(if(year({read}) < 2000, 100, 0))"

@@ -20,10 +20,11 @@ from functools import partial, reduce
 
 from sqlglot import exp
 
+from teal_dagster.datafiles.sql import quote
 from teal_dagster.teckel.expressions.casts import as_text
 from teal_dagster.teckel.expressions.date_patterns import print_timestamp, read_timestamp
 from teal_dagster.teckel.expressions.json_values import from_json, to_json, variant_get
-from teal_dagster.teckel.expressions.values import ExpressionError, Value, literal, quote, unless_null
+from teal_dagster.teckel.expressions.values import ExpressionError, Value, constant_sql, unless_null
 
 #: Functions of the specification that we lack, each with what to do.
 REFUSED = {
@@ -72,7 +73,7 @@ def _read_time(dtype: str, value: Value, pattern: Value) -> str:
 
 
 def _date_trunc(unit: Value, timestamp: Value) -> str:
-    name = literal(_UNITS[unit.constant.lower()]) if unit.written.name.lower() in _UNITS else unit
+    name = constant_sql(_UNITS[unit.constant.lower()]) if unit.written.name.lower() in _UNITS else unit
     return f"date_trunc({name}, {timestamp})"
 
 

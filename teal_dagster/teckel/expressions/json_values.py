@@ -6,16 +6,16 @@ import json
 
 from sqlglot import exp
 
+from teal_dagster.datafiles.sql import quote
 from teal_dagster.teckel.expressions.casts import as_text, cast
 from teal_dagster.teckel.expressions.dialect import read_type
 from teal_dagster.teckel.expressions.values import (
     ExpressionError,
     Value,
+    constant_sql,
     duckdb_type,
     fields_of,
     kind_of,
-    literal,
-    quote,
     unless_null,
 )
 
@@ -39,7 +39,7 @@ def to_json(value: Value) -> str:
         case "struct":
             # A field that is NULL is left out.
             fields = ", ".join(
-                f"{literal(json.dumps(name, ensure_ascii=False) + ':')} || {to_json(part)}"
+                f"{constant_sql(json.dumps(name, ensure_ascii=False) + ':')} || {to_json(part)}"
                 for name, part in value.fields().items()
             )
             return unless_null(value, f"'{{' || concat_ws(',', {fields}) || '}}'")
@@ -113,4 +113,4 @@ def _read(source: str, to: exp.DataType, *, safe: bool, convert: bool) -> str:
 
 
 def json_pointer(key: str) -> str:
-    return literal("/" + key.replace("~", "~0").replace("/", "~1"))
+    return constant_sql("/" + key.replace("~", "~0").replace("/", "~1"))

@@ -32,11 +32,7 @@ class ExpressionError(Exception):
         self.code = code
 
 
-def quote(name: str) -> str:
-    return exp.to_identifier(name, quoted=True).sql("duckdb")
-
-
-def literal(value: str | float | None) -> str:
+def constant_sql(value: str | float | None) -> str:
     return exp.convert(value).sql("duckdb")
 
 
@@ -85,7 +81,7 @@ class Value:
     def fields(self) -> dict[str, Value]:
         """Return a struct's fields."""
         types = fields_of(self.dtype) if self.dtype else {}
-        return {name: Value.typed(f"({self})[{literal(name)}]", dtype) for name, dtype in types.items()}
+        return {name: Value.typed(f"({self})[{constant_sql(name)}]", dtype) for name, dtype in types.items()}
 
     def each(self, convert: Callable[..., str]) -> str:
         """Return the list of what `convert` makes of an array's elements, or of a map's keys and values."""
