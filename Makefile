@@ -9,13 +9,16 @@ BENCH ?= run
 # An empty DAGSTER_HOME keeps the history in the example's own folder, where `make dev` looks.
 RUN_EXAMPLE := DAGSTER_HOME= $(BIN)/teal-dagster run --project-path $(EXAMPLE)
 
-.PHONY: run test lint wheel dev bench
+.PHONY: run test test-fast lint wheel dev bench
 
 run: $(VENV)/.installed-base
 	$(RUN_EXAMPLE)
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+test-fast: $(VENV)/.installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -1,11 +1,25 @@
 import os
+import re
+import shutil
 
 import pytest
+from alembic.script import ScriptDirectory
 from cluster import Cluster, free_port, server_binaries
 from mysql_server import MySQLServer, mysql_binary
-from workspace import Workspace
+from workspace import REPOSITORY, Workspace
 
 from teal_dagster import secrets
+
+SERVER_FIXTURES = {"postgres", "mysql", "pg"}
+SERVER_PARAMETER = re.compile(r"\b(postgres|mysql|clickhouse)\b")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.name.partition("[")[2] if "workspace_on" in item.fixturenames else ""
+        if SERVER_FIXTURES.intersection(item.fixturenames) or SERVER_PARAMETER.search(parameters):
+            item.add_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -14,6 +28,22 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("FAIL_ON_SKIP"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _migrations_read_once():
+    """Dagster reads all its migration scripts for each store that it opens, which is a third of a small run."""
+    read, directories = ScriptDirectory.from_config, {}
+
+    def from_config(config):
+        location = config.get_main_option("script_location")
+        if location not in directories:
+            directories[location] = read(config)
+        return directories[location]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ScriptDirectory, "from_config", from_config)
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -88,3 +118,10 @@ def duck(workspace_on):
 def ws(request, workspace_on):
     """A project on each database in turn."""
     return workspace_on(request.param)
+
+
+@pytest.fixture
+def example(tmp_path):
+    shutil.copy(REPOSITORY / "workspace.yaml", tmp_path)
+    built = shutil.ignore_patterns(".teal", "*.duckdb*", "*.parquet")
+    return shutil.copytree(REPOSITORY / "example_project", tmp_path / "example_project", ignore=built)

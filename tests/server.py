@@ -99,6 +99,13 @@ class Server:
 
         return self.until(ended)[0]
 
+    def log(self, run):
+        """A run's events with their errors, to explain a failed assertion."""
+        question = """query($id: ID!) { logsForRun(runId: $id) { ... on EventConnection { events {
+            ... on MessageEvent { message } ... on ErrorEvent { error { message stack causes { message } } }
+        } } } }"""
+        return yaml.safe_dump(self.ask(question, id=run["id"])["events"])
+
     def re_execute(self, run, strategy):
         mutation = """mutation($id: String!, $strategy: ReexecutionStrategy!) {
             launchRunReexecution(reexecutionParams: {parentRunId: $id, strategy: $strategy}) { __typename }

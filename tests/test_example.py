@@ -1,21 +1,13 @@
 """The example project, through each way of running it."""
 
-import shutil
 import subprocess
 
 import duckdb
 import pytest
 from server import serving
-from workspace import BIN, REPOSITORY
+from workspace import BIN
 
 from teal_dagster import load_project
-
-
-@pytest.fixture
-def example(tmp_path):
-    shutil.copy(REPOSITORY / "workspace.yaml", tmp_path)
-    built = shutil.ignore_patterns(".teal", "*.duckdb*", "*.parquet")
-    return shutil.copytree(REPOSITORY / "example_project", tmp_path / "example_project", ignore=built)
 
 
 def row_counts(root):
@@ -26,10 +18,11 @@ def row_counts(root):
         return {name: connection.execute(f"select count(*) from {name}").fetchone()[0] for name in names}
 
 
+@pytest.mark.slow
 def test_the_command_and_then_dagster_build_the_same_rows(example):
     subprocess.run([BIN / "teal-dagster", "run", "--project-path", example], check=True)
     first = row_counts(example)
-    assert all(first.values())
+    assert min(first.values()) > 0
     (exported,) = duckdb.execute("select count(*) from read_parquet(?)", [f"{example}/out/*.parquet"]).fetchone()
     assert exported == first["mart.daily_revenue"]
     subprocess.run(
@@ -38,6 +31,7 @@ def test_the_command_and_then_dagster_build_the_same_rows(example):
     assert row_counts(example) == first
 
 
+@pytest.mark.slow
 def test_dagster_dev_shows_it_launches_it_and_re_executes_a_run_of_ours(example):
     project, workspace = load_project(example), example.parent / "workspace.yaml"
     subprocess.run([BIN / "teal-dagster", "run", "--select", "staging.*", "--project-path", example], check=True)
@@ -52,10 +46,7 @@ def test_dagster_dev_shows_it_launches_it_and_re_executes_a_run_of_ours(example)
         assert launched["status"] == "SUCCESS"
         assert len(launched["stepStats"]) >= len(project.models)
 
-        again = """mutation($id: String!) {
-            launchRunReexecution(reexecutionParams: {parentRunId: $id, strategy: ALL_STEPS}) { __typename }
-        }"""
-        assert server.ask(again, id=ours["id"]) == {"__typename": "LaunchRunSuccess"}
+        server.re_execute(ours, "ALL_STEPS")
         repeated = server.finished(3)
         assert repeated["status"] == "SUCCESS"
         assert {step["stepKey"] for step in repeated["stepStats"]} == {step["stepKey"] for step in ours["stepStats"]}

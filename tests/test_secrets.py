@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 from cluster import PASSWORD
-from test_metadata import lineage, parents, recorded
+from dagster_runs import lineage, parents, recorded
 from workspace import BIN, ref
 
 TOKEN = "tok-0815-planted"
@@ -62,6 +62,7 @@ def add_failures(ws):
     ws.model("p.unreachable", "select 1 as x", connection="down")
 
 
+@pytest.mark.slow
 def test_our_commands(planted):
     ws = planted
     output = ws.cli("run", "--log-level", "debug") + ws.cli("gen") + ws.cli("check")
@@ -76,6 +77,7 @@ def test_our_commands(planted):
     assert_clean(ws, output)
 
 
+@pytest.mark.slow
 def test_dagsters_own_command(planted, tmp_path):
     ws, home = planted, tmp_path / "home"
     add_failures(ws)

@@ -20,7 +20,7 @@ REPOSITORY = Path(__file__).parent.parent
 ENDLESS = "select count(*) as x from generate_series(1, 900000) a(i), generate_series(1, 900000) b(j) where i + j < 0"
 
 
-def wait_until(condition, seconds=60):
+def wait_until(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "timed out"

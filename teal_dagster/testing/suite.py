@@ -35,6 +35,11 @@ class BackendSuite:
         other = {"type": "duckdb", "config": {"path": "other_db.duckdb"}}
         return Bench(tmp_path / "project", {"default": connection, "other": other})
 
+    @pytest.fixture
+    def refused(self) -> set[str] | None:
+        """Which of "scd2" and "atomic scripts" the backend must refuse. Left unsaid, a refusal skips its test."""
+        return None
+
     def test_table_view_and_incremental_over_two_runs(self, project: Bench) -> None:
         project.model("t.b", f"select id, v from {ref('s.a')} {_NEWER}", "incremental", **_KEY)
         project.model("t.c", f"select sum(v) as total from {ref('t.b')} -- the end", "view")
@@ -98,11 +103,10 @@ class BackendSuite:
             project.run(status=status)
         assert project.texts("select * from s.a") == ["1|a", "2|B", "3|c"]
 
-    def test_scd2_works_or_is_refused_by_name(self, project: Bench) -> None:
+    def test_scd2_works_or_is_refused_by_name(self, project: Bench, refused: set[str] | None) -> None:
         for rows in (("1 'a'", "2 'b'"), ("1 'A'", "2 'b'"), ("1 'A'",)):
             project.model("s.a", _rows(*rows), "incremental", strategy="scd2", **_KEY)
-            if refusal := _refusal(project):
-                assert "'strategy'" in refusal
+            if _refuses(project, "scd2", refused, saying="'strategy'"):
                 return
             project.run()
         current = "select id, v, case when valid_to is null then 'current' else 'closed' end from s.a"
@@ -116,13 +120,12 @@ class BackendSuite:
         project.run("--task-name", "2", "--partition", "2024-01-02")
         assert project.texts("select * from s.a") == ["2024-01-01|1", "2024-01-02|2"]
 
-    def test_a_script_is_atomic_or_must_say_that_it_is_not(self, project: Bench) -> None:
+    def test_a_script_is_atomic_or_must_say_that_it_is_not(self, project: Bench, refused: set[str] | None) -> None:
         project.model("s.log", _rows("1 1"))
         project.run()
         script = "insert into s.log values (2, 2); insert into s.log select nope, 3"
         project.model("s.script", script, "custom")
-        if refusal := _refusal(project):
-            assert "atomic: false" in refusal
+        if refusal := _refuses(project, "atomic scripts", refused, saying="atomic: false"):
             project.model("s.script", script, "custom", atomic=False)
         project.run("--select", "s.script", status=1)
         assert project.texts("select id from s.log") == (["1", "2"] if refusal else ["1"])
@@ -187,9 +190,15 @@ class BackendSuite:
         assert "does not exist" in project.cli("show", "s.a", status=1)
 
 
-def _refusal(project: Bench) -> str:
+def _refuses(project: Bench, feature: str, refused: set[str] | None, saying: str) -> bool:
+    """Tell whether loading refuses the feature, and fail unless that is what the backend's author declared."""
     try:
         load_project(project.root)
     except ProjectError as error:
-        return str(error)
-    return ""
+        assert saying in str(error)
+        if refused is None:
+            pytest.skip(f"The backend refuses {feature}. If it should, name that in the fixture `refused`.")
+        assert feature in refused, str(error)
+        return True
+    assert feature not in (refused or ()), f"{feature} should be refused"
+    return False

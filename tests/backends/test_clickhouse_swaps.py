@@ -59,6 +59,7 @@ def insert_theirs(draft):
     draft.session.execute("insert into s.a values (99)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("emptied", [False, True])
 def test_an_increment_gives_way_to_another_writer(workspace_on, profile, emptied, monkeypatch):
     project = built(workspace_on("clickhouse"), profile)
@@ -70,6 +71,7 @@ def test_an_increment_gives_way_to_another_writer(workspace_on, profile, emptied
     assert (project.texts("select * from s.a"), tables(project)) == (["1", "3", "99"][emptied:], ["a"])
 
 
+@pytest.mark.slow
 def test_merging_parts_is_no_write(project, monkeypatch):
     project.run("--task-name", "2")
     before(monkeypatch, "proof", lambda draft: draft.session.execute("optimize table s.a final"))
@@ -77,13 +79,14 @@ def test_merging_parts_is_no_write(project, monkeypatch):
     assert project.texts("select * from s.a") == ["1", "2", "3"]
 
 
+@pytest.mark.slow
 def test_an_insert_that_outlasts_the_swap_is_kept(project, monkeypatch):
     slow = "insert into s.a select 99 + sleepEachRow(2) from numbers(1)"
     other = threading.Thread(target=execute, args=(project, slow))
 
     def start(draft):
         other.start()
-        wait_until(lambda: running_inserts(draft.session, TABLE), 10)
+        wait_until(lambda: running_inserts(draft.session, TABLE))
 
     before(monkeypatch, "swap", start)
     output = project.run("--task-name", "2", status=1)
@@ -93,6 +96,7 @@ def test_an_insert_that_outlasts_the_swap_is_kept(project, monkeypatch):
     assert (project.texts("select * from s.a"), project.texts(f"select * from s.{kept}")) == (["1", "2"], ["1", "99"])
 
 
+@pytest.mark.slow
 def test_late_rows_outlive_a_build_that_dies_after_its_swap(project, monkeypatch):
     def die():
         raise TealError("died")
@@ -107,6 +111,7 @@ def test_late_rows_outlive_a_build_that_dies_after_its_swap(project, monkeypatch
     assert project.texts(f"select * from s.{kept}") == ["1", "99"]
 
 
+@pytest.mark.slow
 def test_a_materialized_view_on_the_table_is_named(project):
     execute(project, "create materialized view s.theirs engine = Log as select * from s.a")
     assert "The materialized view s.theirs would get none" in project.run("--task-name", "2", status=1)
@@ -115,6 +120,7 @@ def test_a_materialized_view_on_the_table_is_named(project):
     assert project.texts("select * from s.plain") == ["1", "3"]
 
 
+@pytest.mark.slow
 def test_a_materialized_view_that_fills_the_table_goes_on(project):
     feeding = "create materialized view s.theirs to s.a as select * from s.feed"
     execute(project, "create table s.feed (id UInt8) engine = Null", feeding)
@@ -123,6 +129,7 @@ def test_a_materialized_view_that_fills_the_table_goes_on(project):
     assert project.texts("select * from s.a") == ["1", "2", "99"]
 
 
+@pytest.mark.slow
 def test_a_clone_that_is_not_whole_is_not_swapped_in(project, monkeypatch):
     run = ClickHouseSession.execute
     with monkeypatch.context() as patch:
@@ -131,6 +138,7 @@ def test_a_clone_that_is_not_whole_is_not_swapped_in(project, monkeypatch):
     assert (project.texts("select * from s.a"), tables(project)) == (["1"], ["a"])
 
 
+@pytest.mark.slow
 def test_a_limit_on_dropping_tables_stops_no_build(workspace_on, profile):
     workspace = workspace_on("clickhouse")
     workspace.connections["default"]["config"]["init_sql"] = ["set max_table_size_to_drop = 1"]
@@ -142,6 +150,7 @@ def test_a_limit_on_dropping_tables_stops_no_build(workspace_on, profile):
         execute(project, "drop table s.a")
 
 
+@pytest.mark.slow
 def test_a_table_that_cannot_be_dropped_at_all_is_left_by_name(project, monkeypatch):
     run = ClickHouseSession.execute
     monkeypatch.setattr(
@@ -154,6 +163,7 @@ def test_a_table_that_cannot_be_dropped_at_all_is_left_by_name(project, monkeypa
     assert [f"Cannot drop s.{name}" in output for name in tables(project)] == [True, True, False]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("password", ["pass-4711", ""])
 def test_a_client_certificate_does_not_drop_the_password(workspace_on, password):
     seen = []

@@ -67,6 +67,7 @@ def test_every_reserved_word_is_quoted():
     assert {word for (word,) in duckdb.connect().execute(query).fetchall()} <= DuckDB.reserved_words
 
 
+@pytest.mark.slow
 def test_a_second_run_waits_says_so_and_outlives_a_killed_first(duck):
     duck.model("s.a", "select 1 as x")
     duck.model("s.slow", f"select 1 as x -- {ref('s.a')}")
@@ -82,6 +83,7 @@ def test_a_second_run_waits_says_so_and_outlives_a_killed_first(duck):
     assert duck.rows("s.slow") == [(1,)]
 
 
+@pytest.mark.slow
 def test_a_killed_runs_log_stays_out_of_a_new_file_and_is_kept(duck):
     duck.model("s.a", "select '{{ TaskID }}' as task", "incremental")
     duck.model("s.slow", f"{ENDLESS} -- {ref('s.a')}")
@@ -98,6 +100,7 @@ def test_a_killed_runs_log_stays_out_of_a_new_file_and_is_kept(duck):
         assert old.execute("select task from s.a").fetchall() == [("killed",)]
 
 
+@pytest.mark.slow
 def test_a_file_that_another_program_holds(duck, monkeypatch):
     monkeypatch.setenv("TEAL_DUCKDB_WAIT_SECONDS", "0.2")
     duck.model("s.a", "select 1 as x")
@@ -109,6 +112,7 @@ def test_a_file_that_another_program_holds(duck, monkeypatch):
         assert f"(PID {holder.pid})" in duck.run(status=1)
 
 
+@pytest.mark.slow
 def test_overlapping_runs_append_once(ws):
     sql = "select i from generate_series(1, 200000) t(i) {% if IsIncremental() %} where false {% endif %}"
     ws.model("s.a", sql, "incremental")
@@ -118,6 +122,7 @@ def test_overlapping_runs_append_once(ws):
     assert ws.sql("select count(*) from s.a") == [(200000,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_query_and_keeps_the_old_rows(ws, stop):
     ws.model("s.a", "select 1 as x")

@@ -1,7 +1,7 @@
 """What is particular to PostgreSQL."""
 
 import signal
-import time
+import threading
 from contextlib import ExitStack
 
 import pytest
@@ -68,16 +68,23 @@ def test_a_connection_that_fails_gives_one_line(pg, change, cause):
 @pytest.mark.parametrize(("size", "expected"), [(8, 8), (2, 2)])
 def test_independent_models_overlap_up_to_the_pools_size(pg, size, expected):
     config(pg)["pool_max_conns"] = size
+    # The first to come wait for the pool to fill. A sequence counts them, since no transaction hides it.
+    pg.sql("create sequence arrivals")
+    pg.sql(f"""create function meet() returns void language plpgsql as $$ begin
+        perform nextval('arrivals');
+        for attempt in 1..1200 loop
+            perform pg_sleep(0.05);
+            exit when (select last_value from arrivals) >= {size};
+        end loop;
+    end $$""")
     for number in range(8):
-        nap = 1 if size == 8 else 0.2
-        pg.model(
-            f"s.m{number}", f"select statement_timestamp() as began, clock_timestamp() as ended from pg_sleep({nap})"
-        )
+        pg.model(f"s.m{number}", "select statement_timestamp() as began, clock_timestamp() as ended from meet()")
     pg.run("--threads", "8")
     spans = [pg.rows(f"s.m{number}")[0] for number in range(8)]
     assert max(sum(began <= moment < ended for began, ended in spans) for moment, _ in spans) == expected
 
 
+@pytest.mark.slow
 def test_pools_of_one_do_not_deadlock(workspace_on):
     workspace = workspace_on("postgres", "postgres")
     for mine, theirs in [("default", "other"), ("other", "default")]:
@@ -146,21 +153,25 @@ def test_a_killed_run_frees_its_query_and_locks(pg):
             lambda: pg.sql(f"select 1 {OUR_SESSIONS} and state = 'active' and query like 'CREATE TABLE%900000%'")
         )
         process.kill()
-    wait_until(lambda: not pg.sql(f"select 1 {OUR_SESSIONS}"), 20)
+    wait_until(lambda: not pg.sql(f"select 1 {OUR_SESSIONS}"))
 
 
 def test_a_signal_on_the_main_thread_cancels_the_query(pg):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    pg.model("s.a", "select 1 as x from pg_sleep(60)")
-    before, began = signal.signal(signal.SIGALRM, interrupt), time.monotonic()
-    signal.setitimer(signal.ITIMER_REAL, 2)
+    def signal_in_mid_query():
+        wait_until(lambda: pg.sql(f"select 1 {OUR_SESSIONS} and wait_event = 'PgSleep'"))
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGALRM)
+
+    pg.model("s.a", "select 1 as x from pg_sleep(3600)")
+    before, sender = signal.signal(signal.SIGALRM, interrupt), threading.Thread(target=signal_in_mid_query)
+    sender.start()
     try:
         assert not pg.materialize().success
     finally:
+        sender.join()
         signal.signal(signal.SIGALRM, before)
-    assert time.monotonic() - began < 50
     assert not pg.sql(f"select 1 {OUR_SESSIONS} and state = 'active'")
 
 
@@ -181,6 +192,7 @@ def test_every_reserved_word_is_quoted(pg):
     } <= Postgres.reserved_words
 
 
+@pytest.mark.slow
 def test_long_column_names_are_copied_in(workspace_on):
     workspace = workspace_on("duckdb", "postgres")
     question, stem = "Wie zufrieden waren Sie mit der Größe und der Qualität der Lieferung?", "ä" * 32

@@ -1,7 +1,5 @@
 """A PostgreSQL database that others use too: their locks, publications, row policies and privileges."""
 
-from contextlib import suppress
-
 import psycopg
 import pytest
 from cluster import connect
@@ -89,8 +87,13 @@ def test_a_deadlock_is_still_found(pg):
         with pg.process("run", "--ephemeral") as process:
             read_until(process, "Waiting for a lock")
             holder.execute("set lock_timeout = '30s'")
-            with suppress(psycopg.errors.DeadlockDetected):
+            try:
                 holder.execute("select * from one")
+            except psycopg.errors.DeadlockDetected:
+                # The server may end either side. It ended ours, so the run goes on.
+                holder.execute("rollback")
+                assert process.wait(60) == 0
+            else:
                 assert "deadlock detected" in process.stdout.read()
 
 
@@ -164,6 +167,7 @@ def test_a_history_that_a_policy_hides_is_not_taken_for_empty(pg):
     assert pg.column("s.a") == [1, 2, 2]
 
 
+@pytest.mark.slow
 def test_a_minimal_role_is_told_each_privilege_that_it_lacks(workspace_on):
     pg = workspace_on("postgres", "duckdb")
     database = pg.connections["default"]["config"]["database"]

@@ -10,8 +10,8 @@ import pytest
 import redis
 import yaml
 from cluster import connect, free_port
+from code_blocks import BLOCK
 from server import background, environment, program, serving
-from test_docs import BLOCK
 from workspace import REPOSITORY, ref, wait_until
 
 BLOCKS = BLOCK.findall((REPOSITORY / "docs/production.md").read_text())

@@ -3,13 +3,14 @@
 One server holds a project for each test, so that the tests share its start and nothing else.
 """
 
-import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from filelock import FileLock, Timeout
 from server import new_home, serving, steps, tags
 from workspace import ENDLESS, Workspace, ref
+
+pytestmark = pytest.mark.xdist_group("daemon")
 
 DEFINITIONS = """
 from pathlib import Path
@@ -23,7 +24,6 @@ defs = dg.Definitions.merge(*(teal_definitions(folder, key_prefix=folder.name) f
 """
 LOCATION = {"repositoryLocationName": "definitions.py", "repositoryName": "__repository__"}
 DUCKDB_FILE = "store/db.duckdb"
-TERMINATE_SECONDS = 2
 FIRST_DAY = datetime.combine(datetime.now(UTC).date() - timedelta(5), datetime.min.time())
 
 
@@ -191,7 +191,8 @@ def test_re_execution_from_failure_runs_only_what_failed(server, projects):
     project.write("late.csv", "y\n10\n")
     server.re_execute(failed, "FROM_FAILURE")
     again = server.finished(2, "failing_shop")
-    assert steps(again) == {"failing__s__broken": "SUCCESS", "failing__s__after": "SUCCESS"}
+    assert (again["parentRunId"], again["status"]) == (failed["id"], "SUCCESS"), server.log(again)
+    assert steps(again) == {"failing__s__broken": "SUCCESS", "failing__s__after": "SUCCESS"}, server.log(again)
     assert project.column("s.after") == [11]
     # These append, so a second build would show.
     assert project.column("s.before") == project.column("s.beside") == [1]
@@ -204,28 +205,19 @@ def test_terminate_stops_a_long_query_and_leaves_the_old_rows(server, projects, 
     def queries():
         return project.sql("select 1 from pg_stat_activity where state = 'active' and query ~ '9[0]{5}'")
 
-    def seconds_to_stop(attempt):
-        launch(server, job)
-        server.until(lambda: steps(server.runs(job)[0]))
-        if kind == "postgres":
-            server.until(queries)
-        else:
-            # DuckDB shows its queries to no other process. Ours follows at once on opening the file.
-            server.until(lambda: is_open(project))
-            time.sleep(1)
-        (run, *_), asked = server.runs(job), time.time()
-        answer = server.ask("mutation($id: String!) { terminateRun(runId: $id) { __typename } }", id=run["id"])
-        assert answer == {"__typename": "TerminateRunSuccess"}
-        run = server.finished(attempt, job)
-        assert run["status"] == "CANCELED"
-        assert kind == "duckdb" or not queries()
-        assert project.column("s.a") == [1]
-        assert project.tables("s") == {"a": "BASE TABLE"}
-        print(f"Terminate took {run['endTime'] - asked:.2f} s on {kind}")
-        return run["endTime"] - asked
-
-    # A busy machine can slow one attempt; a query that is not interrupted would outlast them all.
-    assert any(seconds_to_stop(attempt) < TERMINATE_SECONDS for attempt in (1, 2, 3))
+    launch(server, job)
+    server.until(lambda: steps(server.runs(job)[0]))
+    # DuckDB shows its queries to no other process. Ours follows at once on opening the file.
+    server.until(queries if kind == "postgres" else lambda: is_open(project))
+    (run,) = server.runs(job)
+    answer = server.ask("mutation($id: String!) { terminateRun(runId: $id) { __typename } }", id=run["id"])
+    assert answer == {"__typename": "TerminateRunSuccess"}
+    run = server.finished(job=job)
+    # A step whose query went on would be left behind, still in progress.
+    assert (run["status"], steps(run)) == ("CANCELED", {f"{kind}__s__a": "FAILURE"})
+    assert kind == "duckdb" or not queries()
+    assert project.column("s.a") == [1]
+    assert project.tables("s") == {"a": "BASE TABLE"}
 
 
 def is_open(project):

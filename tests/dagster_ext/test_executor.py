@@ -13,20 +13,11 @@ from pathlib import Path
 
 import dagster as dg
 import pytest
-from dagster._core.definitions.job_base import InMemoryJob
-from dagster._core.execution.api import execute_run
+from dagster_runs import execute
 from workspace import BIN, ENDLESS, read_until, ref, wait_until
 
 from teal_dagster import teal_executor
 from teal_dagster.dagster_ext.event_log import PooledEventLogStorage
-
-
-def execute(definitions, instance=None, **config):
-    """Run everything on the definitions' own executor, which `execute_in_process` would replace."""
-    instance = instance or dg.DagsterInstance.ephemeral()
-    job = definitions.resolve_implicit_global_asset_job_def()
-    run = instance.create_run_for_job(job, run_config={"execution": {"config": config}})
-    return execute_run(InMemoryJob(job), run, instance), instance.all_logs(run.run_id)
 
 
 def on_threads(*assets):
@@ -138,6 +129,7 @@ def test_ephemeral_keeps_no_history(duck):
     assert not (duck.root / ".teal").exists()
 
 
+@pytest.mark.slow
 def test_the_multiprocess_executor_agrees_on_the_task(duck, tmp_path):
     for name in ("s.a", "s.b"):
         duck.model(name, "select '{{ TaskID }} {{ TaskUUID }} {{ InstanceUUID }}' as task")
@@ -160,6 +152,7 @@ def test_json_lines(duck):
     assert (summary["models"], summary["exit_status"]) == ({"ok": 1}, 0)
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_progress_and_a_pipe_plain_lines(duck):
     duck.model("s.a", "select * from range(1200)")
     assert re.fullmatch(r"ok +s\.a +table +1,200 rows +[\d.]+ s\n\nModels: 1 ok\. Took [\d.]+ s\.\n", duck.run())
@@ -184,7 +177,7 @@ def test_the_ui_can_follow_a_run_while_it_writes(tmp_path):
     assert len(writer.get_logs_for_run("a-run")) == 1
     reader.watch("a-run", None, lambda event, _: heard.append(event.user_message))
     writer.store_event(entry("second"))
-    wait_until(lambda: heard == ["first", "second"], 20)
+    wait_until(lambda: heard == ["first", "second"])
     reader.dispose()
     writer.dispose()
 
@@ -203,6 +196,7 @@ def test_provenance_points_at_the_latest_upstream_build_and_a_wipe_is_seen(duck)
         assert instance.get_asset_records([upstream]) == []
 
 
+@pytest.mark.slow
 def test_a_killed_run_does_not_stay_in_progress_and_a_live_one_does(workspace_on):
     workspace = workspace_on("duckdb", "duckdb")
     workspace.model("s.slow", ENDLESS)

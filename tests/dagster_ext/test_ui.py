@@ -6,7 +6,6 @@ import duckdb
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from server import new_home, program, serving, steps
-from test_example import example  # noqa: F401
 
 from teal_dagster import load_project
 
@@ -33,7 +32,8 @@ def browser():
         yield it
 
 
-def test_materialize_all_then_columns_rows_and_a_failed_check(browser, example, tmp_path):  # noqa: F811
+@pytest.mark.slow
+def test_materialize_all_then_columns_rows_and_a_failed_check(browser, example, tmp_path):
     (example / "assets/tests/staging").mkdir(exist_ok=True)
     (example / "assets/tests/staging/ten_docks.sql").write_text(SMALL_STATIONS)
     project = load_project(example)

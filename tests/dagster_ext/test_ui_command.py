@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 
+import pytest
 from cluster import free_port
 from server import Server
 from workspace import ref, wait_until
@@ -20,6 +21,7 @@ def processes_with(text):
     return [line for line in listing if text in line and "Z" not in line.split()[1]]
 
 
+@pytest.mark.slow
 def test_it_follows_edits_recovers_from_mistakes_and_ends_all_its_processes(duck):
     duck.model("s.a", "select 1 as x")
     duck.cli("run")
@@ -43,6 +45,7 @@ def test_it_follows_edits_recovers_from_mistakes_and_ends_all_its_processes(duck
     wait_until(lambda: not processes_with(str(duck.root)), 10)
 
 
+@pytest.mark.slow
 def test_a_port_in_use(duck):
     duck.model("s.a", "select 1 as x")
     with (

@@ -150,6 +150,7 @@ def test_a_producer_restored_from_a_backup_skips_no_batch_in_silence(two):
     assert sunk(two) == [1, 3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("second_consumer", ["s.sink", "s.another", None])
 def test_two_projects_share_a_producer(workspace_on, second_consumer):
     first, second = workspace_on("postgres", "duckdb"), workspace_on("duckdb", "duckdb", folder="second")

@@ -23,6 +23,7 @@ start()
 """
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("postgres")  # For its skip.
 def test_postgres_restarts_in_mid_run(tmp_path):
     with Cluster() as cluster:
@@ -55,6 +56,7 @@ def run_on_a_full_disk(ws, size, *args):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_a_full_disk_under_the_database(duck):
     sql = "select md5(i::text) as x from range({{ Input.rows }}) t(i)"
     duck.model("s.a", sql)
@@ -81,6 +83,7 @@ def test_a_full_disk_under_the_history(pg, when, size):
     assert pg.column("s.b") == [*before, 1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("types", ["duckdb+duckdb", "postgres+postgres"])
 def test_four_runs_that_use_two_databases_in_opposite_orders(workspace_on, types):
     ws = workspace_on(*types.split("+"))

@@ -3,28 +3,10 @@
 import dagster as dg
 import duckdb
 import pytest
-from test_executor import execute
+from dagster_runs import execute, lineage, parents, recorded
 from workspace import ref
 
 from teal_dagster import TealError, TealTranslator, teal_definitions
-
-
-def parents(definitions, *key):
-    return {parent.to_user_string() for parent in definitions.resolve_asset_graph().get(dg.AssetKey(key)).parent_keys}
-
-
-def recorded(result, step):
-    return {
-        key: getattr(entry, "value", entry)
-        for key, entry in result.asset_materializations_for_node(step)[0].metadata.items()
-    }
-
-
-def lineage(result, step):
-    deps = recorded(result, step)["dagster/column_lineage"].deps_by_column
-    return {
-        name: {f"{dep.asset_key.to_user_string()}:{dep.column_name}" for dep in found} for name, found in deps.items()
-    }
 
 
 def test_an_asset(duck):

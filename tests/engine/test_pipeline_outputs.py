@@ -72,6 +72,7 @@ def test_a_gz_file_is_compressed(duck, kind, text):
     assert duck.rows("t.back") == [("007",), ("008",)]
 
 
+@pytest.mark.slow
 def test_runs_share_the_lock_and_leave_none(duck, tmp_path, monkeypatch):
     export(duck, "unnest(range(300000)) as i", "out/", "parquet", "append")
     with ExitStack() as stack:
@@ -94,6 +95,7 @@ def test_runs_share_the_lock_and_leave_none(duck, tmp_path, monkeypatch):
     assert duck.sql(f"select count(*) from read_parquet('{duck.root}/out/*')") == [(900000,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("step", "expected"), [(2, [("1",), ("2",), ("3",)]), (5, [("9",)])])
 def test_a_killed_overwrite_mixes_no_parts(duck, step, expected):
     export(duck, "'1' as v", "out/")

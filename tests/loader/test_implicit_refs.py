@@ -1,7 +1,7 @@
 """A model that SQL names without Ref is a dependency."""
 
 import pytest
-from test_metadata import lineage, parents
+from dagster_runs import lineage, parents
 from workspace import ref
 
 from teal_dagster import load_project
@@ -51,6 +51,7 @@ def test_what_counts_as_naming(duck, monkeypatch, sql, upstreams):
     assert list(load_project(duck.root).models["s.a"].upstreams) == upstreams
 
 
+@pytest.mark.slow
 def test_a_table_of_that_name_in_another_database_is_no_model(workspace_on):
     ws = workspace_on("duckdb", "postgres")
     ws.sql("create schema s; create table s.z as select 7 as x", at="other")

@@ -143,6 +143,7 @@ def test_a_selection_that_matches_nothing(duck):
     assert "Did you mean 's.orders'?" in duck.run("--select", "s.order+", status=2)
 
 
+@pytest.mark.slow
 def test_compile_imports_neither_dagster_nor_a_driver(duck):
     duck.model("s.a", "select {{ IsIncremental() }}, {{ Input.n }} from {{ this() }}")
     arguments = ["compile", "s.a", "--incremental", "--input-data", '{"n": 3}', "--project-path", duck.root]

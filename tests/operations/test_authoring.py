@@ -190,6 +190,7 @@ def test_truncating_either_end_of_a_delivery_loses_and_doubles_nothing(duck):
     assert duck.column("s.b") == [1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("answer", "left"), [(b"n\n", {"a"}), (b"y\n", set())])
 def test_drop_asks_on_a_terminal(duck, answer, left):
     duck.model("s.a", "select 1 as x")
@@ -202,6 +203,7 @@ def test_drop_asks_on_a_terminal(duck, answer, left):
     assert set(duck.tables("s")) == left
 
 
+@pytest.mark.slow
 def test_gen_and_clean_touch_only_their_own_unedited_files(starter):
     for name in ("Dockerfile", "docs/graph.mmd", "cmd/main.go"):
         starter.write(name, "Teal's own")
@@ -232,6 +234,7 @@ def test_gen_checks_first(duck):
     assert not (duck.root / "docs").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments", [["--help"], ["version"], ["compile", "dds.sales"], ["explain"], ["check"]], ids=str
 )

@@ -272,6 +272,7 @@ def test_renderings_share_nothing() -> None:
         assert list(pool.map(one, range(40))) == [f"{n} task{n} s.t{n} p{n}" for n in range(40)]
 
 
+@pytest.mark.slow
 def test_parsing_does_not_import_sqlglot() -> None:
     script = (
         "import sys, pathlib; from teal_dagster.templates import Templates;"
