@@ -242,23 +242,25 @@ def test_mysql_keeps_a_table_that_has_a_trigger(workspace_on, mysql):
 
 @pytest.mark.slow
 def test_the_lease_that_guards_a_clickhouse_server(workspace_on, monkeypatch):
-    monkeypatch.setattr(lease, "SECONDS", 3)
+    monkeypatch.setattr(lease, "SECONDS", 18)
     workspace, order = workspace_on("clickhouse"), []
     workspace.model("s.a", "select 1 as x")
 
-    def hold(name, seconds):
+    def hold(name, until):
         with workspace.session() as session:
             mine = lease.Lease(session.link, "s.a")
             with mine.held(lambda: order.append(f"{name} waits")):
                 order.append(f"{name} in")
-                time.sleep(seconds)
+                wait_until(lambda: until(session.link))
                 mine.require_held()
                 order.append(f"{name} out")
 
-    # Longer than the lease lasts unless it is renewed.
-    first = threading.Thread(target=hold, args=("first", 4))
+    def renewed_and_wanted(link):
+        return "second waits" in order and link.rows("select 1 from _teal.leases having max(until) > min(until)")
+
+    first = threading.Thread(target=hold, args=("first", renewed_and_wanted))
     first.start()
     wait_until(lambda: order)
-    hold("second", 0)
+    hold("second", lambda _: True)
     first.join()
     assert order == ["first in", "second waits", "first out", "second in", "second out"]
