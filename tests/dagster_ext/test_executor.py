@@ -13,10 +13,12 @@ from pathlib import Path
 
 import dagster as dg
 import pytest
+from dagster._core.storage.event_log import SqliteEventLogStorage
 from dagster_runs import execute
 from workspace import BIN, ENDLESS, read_until, ref, wait_until
 
 from teal_dagster import teal_executor
+from teal_dagster.dagster_ext import event_log
 from teal_dagster.dagster_ext.event_log import PooledEventLogStorage
 
 
@@ -223,3 +225,20 @@ def test_an_instance_with_stock_storage_gets_the_whole_history(duck):
         assert (result.success, instance.event_log_storage) == (True, stock)
         kinds = [entry.dagster_event_type.value for entry in logs if entry.dagster_event]
         assert kinds.index("PIPELINE_START") < kinds.index("ASSET_MATERIALIZATION") < kinds.index("PIPELINE_SUCCESS")
+
+
+@pytest.mark.parametrize("storage", [SqliteEventLogStorage, PooledEventLogStorage])
+def test_a_runs_steps_are_on_disk_before_its_status_says_that_it_ended(tmp_path, monkeypatch, storage):
+    monkeypatch.setattr(event_log, "_FLUSH_SECONDS", 600)
+    settings = {"module": storage.__module__, "class": storage.__name__, "config": {"base_dir": str(tmp_path)}}
+    with dg.instance_for_test({"event_log_storage": settings}) as instance:
+        set_status, steps_seen = instance.run_storage.handle_run_event, {}
+
+        def read_as_the_ui_would(run_id, event, *args):
+            stats = SqliteEventLogStorage(str(tmp_path)).get_step_stats_for_run(run_id)
+            steps_seen[event.event_type_value] = {step.step_key: step.status.value for step in stats}
+            set_status(run_id, event, *args)
+
+        monkeypatch.setattr(instance.run_storage, "handle_run_event", read_as_the_ui_would)
+        execute(on_threads(*assets_named("ab", lambda _: None)), instance)
+    assert steps_seen["PIPELINE_SUCCESS"] == {"a": "SUCCESS", "b": "SUCCESS"}
