@@ -1,5 +1,4 @@
 import os
-import re
 import shutil
 
 import pytest
@@ -10,15 +9,13 @@ from workspace import REPOSITORY, Workspace
 
 from teal_dagster import secrets
 
-SERVER_FIXTURES = {"postgres", "mysql", "pg"}
-SERVER_PARAMETER = re.compile(r"\b(postgres|mysql|clickhouse)\b")
-
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        parameters = item.name.partition("[")[2] if "workspace_on" in item.fixturenames else ""
-        if SERVER_FIXTURES.intersection(item.fixturenames) or SERVER_PARAMETER.search(parameters):
+        # `duck` is the one project that is sure to need no server.
+        fixtures = set(item.fixturenames)
+        if fixtures & {"postgres", "mysql"} or ("workspace_on" in fixtures and "duck" not in fixtures):
             item.add_marker("slow")
 
 

@@ -59,7 +59,6 @@ def insert_theirs(draft):
     draft.session.execute("insert into s.a values (99)")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("emptied", [False, True])
 def test_an_increment_gives_way_to_another_writer(workspace_on, profile, emptied, monkeypatch):
     project = built(workspace_on("clickhouse"), profile)
@@ -138,7 +137,6 @@ def test_a_clone_that_is_not_whole_is_not_swapped_in(project, monkeypatch):
     assert (project.texts("select * from s.a"), tables(project)) == (["1"], ["a"])
 
 
-@pytest.mark.slow
 def test_a_limit_on_dropping_tables_stops_no_build(workspace_on, profile):
     workspace = workspace_on("clickhouse")
     workspace.connections["default"]["config"]["init_sql"] = ["set max_table_size_to_drop = 1"]
@@ -163,7 +161,6 @@ def test_a_table_that_cannot_be_dropped_at_all_is_left_by_name(project, monkeypa
     assert [f"Cannot drop s.{name}" in output for name in tables(project)] == [True, True, False]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("password", ["pass-4711", ""])
 def test_a_client_certificate_does_not_drop_the_password(workspace_on, password):
     seen = []

@@ -112,7 +112,6 @@ def test_a_file_that_another_program_holds(duck, monkeypatch):
         assert f"(PID {holder.pid})" in duck.run(status=1)
 
 
-@pytest.mark.slow
 def test_overlapping_runs_append_once(ws):
     sql = "select i from generate_series(1, 200000) t(i) {% if IsIncremental() %} where false {% endif %}"
     ws.model("s.a", sql, "incremental")
@@ -122,7 +121,6 @@ def test_overlapping_runs_append_once(ws):
     assert ws.sql("select count(*) from s.a") == [(200000,)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_stops_the_query_and_keeps_the_old_rows(ws, stop):
     ws.model("s.a", "select 1 as x")

@@ -158,7 +158,6 @@ def test_dying_around_the_swap_loses_and_doubles_no_batch(workspace_on, kind, sw
         assert {name for name in session.relations() if name.startswith("t.")} == {"t.b"}
 
 
-@pytest.mark.slow
 def test_a_signal_stops_the_query_and_keeps_the_old_rows(workspace_on, kind):
     workspace = workspace_on(kind)
     workspace.model("s.a", "select 1 as x")
@@ -196,7 +195,6 @@ def test_what_cannot_be_guaranteed_is_refused_as_the_project_loads(workspace_on,
     assert expected in workspace.run(status=2)
 
 
-@pytest.mark.slow
 def test_a_missing_extra_names_the_install_command(workspace_on, monkeypatch):
     workspace = workspace_on("clickhouse")
     workspace.model("s.a", "select 1 as x")
@@ -240,7 +238,6 @@ def test_mysql_keeps_a_table_that_has_a_trigger(workspace_on, mysql):
     assert "would lose the trigger or foreign key theirs" in workspace.run(status=1)
 
 
-@pytest.mark.slow
 def test_the_lease_that_guards_a_clickhouse_server(workspace_on, monkeypatch):
     monkeypatch.setattr(lease, "SECONDS", 18)
     workspace, order = workspace_on("clickhouse"), []

@@ -84,7 +84,6 @@ def test_independent_models_overlap_up_to_the_pools_size(pg, size, expected):
     assert max(sum(began <= moment < ended for began, ended in spans) for moment, _ in spans) == expected
 
 
-@pytest.mark.slow
 def test_pools_of_one_do_not_deadlock(workspace_on):
     workspace = workspace_on("postgres", "postgres")
     for mine, theirs in [("default", "other"), ("other", "default")]:
@@ -192,7 +191,6 @@ def test_every_reserved_word_is_quoted(pg):
     } <= Postgres.reserved_words
 
 
-@pytest.mark.slow
 def test_long_column_names_are_copied_in(workspace_on):
     workspace = workspace_on("duckdb", "postgres")
     question, stem = "Wie zufrieden waren Sie mit der Größe und der Qualität der Lieferung?", "ä" * 32

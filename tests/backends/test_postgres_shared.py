@@ -167,7 +167,6 @@ def test_a_history_that_a_policy_hides_is_not_taken_for_empty(pg):
     assert pg.column("s.a") == [1, 2, 2]
 
 
-@pytest.mark.slow
 def test_a_minimal_role_is_told_each_privilege_that_it_lacks(workspace_on):
     pg = workspace_on("postgres", "duckdb")
     database = pg.connections["default"]["config"]["database"]

@@ -88,7 +88,6 @@ def test_a_value_that_the_target_cannot_hold_names_its_column(workspace_on, rout
     assert workspace.tables("t", "other") == {}
 
 
-@pytest.mark.slow
 def test_an_incremental_takes_bare_numerics_of_growing_scale(workspace_on):
     workspace = workspace_on("postgres", "duckdb")
     workspace.model("t.b", f"select * from {ref('s.a')}", "incremental", connection="other")

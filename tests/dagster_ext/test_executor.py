@@ -198,7 +198,6 @@ def test_provenance_points_at_the_latest_upstream_build_and_a_wipe_is_seen(duck)
         assert instance.get_asset_records([upstream]) == []
 
 
-@pytest.mark.slow
 def test_a_killed_run_does_not_stay_in_progress_and_a_live_one_does(workspace_on):
     workspace = workspace_on("duckdb", "duckdb")
     workspace.model("s.slow", ENDLESS)

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 from workspace import ref
 
+pytestmark = pytest.mark.slow
+
 BATCH = "select cast('{{ TaskID }}' as int) as batch"
 PASS_ON = "(rows,) = ctx.input.values()\nreturn rows"
 
@@ -150,7 +152,6 @@ def test_a_producer_restored_from_a_backup_skips_no_batch_in_silence(two):
     assert sunk(two) == [1, 3]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("second_consumer", ["s.sink", "s.another", None])
 def test_two_projects_share_a_producer(workspace_on, second_consumer):
     first, second = workspace_on("postgres", "duckdb"), workspace_on("duckdb", "duckdb", folder="second")

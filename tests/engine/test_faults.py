@@ -83,7 +83,6 @@ def test_a_full_disk_under_the_history(pg, when, size):
     assert pg.column("s.b") == [*before, 1]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("types", ["duckdb+duckdb", "postgres+postgres"])
 def test_four_runs_that_use_two_databases_in_opposite_orders(workspace_on, types):
     ws = workspace_on(*types.split("+"))

@@ -129,7 +129,6 @@ def kill_in_step(ws, run, target, seconds):
         time.sleep(seconds)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("types", ["duckdb+postgres", "postgres+duckdb"])
 def test_a_kill_leaves_old_or_new_rows_and_the_next_run_mends_all(workspace_on, types, capsys):
     ws, chance = workspace_on(*types.split("+")), random.Random(types)

@@ -14,6 +14,8 @@ from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task
 from teal_dagster.loader.load import load_project
 
+pytestmark = pytest.mark.slow
+
 # Dies just before the nth time that a file in `out` is renamed or removed.
 KILLED_RUN = """
 import os, signal, sys
@@ -72,7 +74,6 @@ def test_a_gz_file_is_compressed(duck, kind, text):
     assert duck.rows("t.back") == [("007",), ("008",)]
 
 
-@pytest.mark.slow
 def test_runs_share_the_lock_and_leave_none(duck, tmp_path, monkeypatch):
     export(duck, "unnest(range(300000)) as i", "out/", "parquet", "append")
     with ExitStack() as stack:
@@ -95,7 +96,6 @@ def test_runs_share_the_lock_and_leave_none(duck, tmp_path, monkeypatch):
     assert duck.sql(f"select count(*) from read_parquet('{duck.root}/out/*')") == [(900000,)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("step", "expected"), [(2, [("1",), ("2",), ("3",)]), (5, [("9",)])])
 def test_a_killed_overwrite_mixes_no_parts(duck, step, expected):
     export(duck, "'1' as v", "out/")

@@ -169,7 +169,6 @@ def test_a_refreshed_python_consumer_gets_all_rows(ws):
     assert "2 rows" in ws.run("--full-refresh", "--select", "s.reader")
 
 
-@pytest.mark.slow
 def test_python_that_takes_connections_out_of_order_does_not_deadlock(workspace_on):
     workspace = workspace_on("duckdb", "postgres")
     workspace.connections["other"]["config"]["pool_max_conns"] = 1

@@ -51,7 +51,6 @@ def test_what_counts_as_naming(duck, monkeypatch, sql, upstreams):
     assert list(load_project(duck.root).models["s.a"].upstreams) == upstreams
 
 
-@pytest.mark.slow
 def test_a_table_of_that_name_in_another_database_is_no_model(workspace_on):
     ws = workspace_on("duckdb", "postgres")
     ws.sql("create schema s; create table s.z as select 7 as x", at="other")
