@@ -29,7 +29,7 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session", autouse=True)
 def _migrations_read_once():
-    """Dagster reads all its migration scripts for each store that it opens, which is a third of a small run."""
+    """Dagster reads all its migration scripts for each store that it opens, which is a quarter of a small run."""
     read, directories = ScriptDirectory.from_config, {}
 
     def from_config(config):
