@@ -11,6 +11,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from teal_dagster.backends.database import Database
+from teal_dagster.backends.inspector import Inspector
 from teal_dagster.backends.statements import Statement
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.errors import Cancelled, DatabaseError
@@ -45,6 +46,7 @@ class Session(ABC):
 
     #: A subclass of `Draft`, where the standard SQL will not do.
     draft_class: ClassVar[type[Any] | None] = None
+    inspector_class: ClassVar[type[Inspector]] = Inspector
     text_type: ClassVar[str] = "TEXT"
     begin_statement: ClassVar[str] = "BEGIN"
 
@@ -52,6 +54,7 @@ class Session(ABC):
         self.backend = backend
         self.quote, self.literal = backend.quote, backend.literal
         self.in_transaction = False
+        self.inspector = self.inspector_class(self)
 
     @abstractmethod
     def execute(self, statement: str) -> int:

@@ -1,10 +1,13 @@
 from __future__ import annotations
 
+import json
 from typing import TYPE_CHECKING
 
 import click
 
-from teal_dagster.cli.options import print_warnings, select_option, with_project
+from teal_dagster.cli.options import notify, print_warnings, select_option, task_options, with_project
+from teal_dagster.errors import UsageError
+from teal_dagster.secrets import mask
 
 if TYPE_CHECKING:
     from teal_dagster.operations.plan import Format
@@ -14,10 +17,27 @@ if TYPE_CHECKING:
 @click.command("explain")
 @select_option
 @click.option("--format", type=click.Choice(["text", "json", "mermaid"], case_sensitive=False), default="text")
+@click.option("--changed", is_flag=True, help="Say why `run --changed` would run each model and test.")
+@task_options
 @with_project
-def explain_command(project: Project, select: tuple[str, ...], format: Format) -> None:
-    """Print what a run would do. Opens no database."""
-    from teal_dagster.operations.explain import explain
-
+def explain_command(
+    project: Project, select: tuple[str, ...], format: Format, changed: bool, task_name: str, input_data: str
+) -> None:
+    """Print what a run would do. Opens no database, except with --changed."""
     print_warnings(project)
-    click.echo(explain(project, select=select, format=format))
+    if not changed:
+        from teal_dagster.operations.explain import explain
+
+        click.echo(explain(project, select=select, format=format))
+        return
+    from teal_dagster.engine.task import command_task
+    from teal_dagster.operations.choose import explain_changes
+
+    if format == "mermaid":
+        raise UsageError("--changed prints text or json.")
+    found = explain_changes(project, select, command_task(project, task_name, input_data), notify)
+    reasons = [(node.name, why and mask(why)) for node, why in found.items()]
+    if format == "json":
+        click.echo(json.dumps([{"name": name, "reason": why} for name, why in reasons], indent=2))
+    else:
+        click.echo("\n".join(f"{name}: {why or 'unchanged'}" for name, why in reasons))

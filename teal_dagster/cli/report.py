@@ -18,8 +18,14 @@ from teal_dagster.engine.launching import LaunchRequest, StepResult
 from teal_dagster.project.checks import Check
 from teal_dagster.project.model import Model
 
-_LEVEL_OF = {"ok": logging.INFO, "skipped": logging.WARNING, "warned": logging.WARNING, "failed": logging.ERROR}
-_COLOUR_OF = {"ok": "green", "skipped": "yellow", "warned": "yellow", "failed": "red"}
+_LEVEL_OF = {
+    "ok": logging.INFO,
+    "unchanged": logging.INFO,
+    "skipped": logging.WARNING,
+    "warned": logging.WARNING,
+    "failed": logging.ERROR,
+}
+_COLOUR_OF = {"ok": "green", "unchanged": "blue", "skipped": "yellow", "warned": "yellow", "failed": "red"}
 _LEVEL_NAMES = {logging.DEBUG: "debug", logging.INFO: "info", logging.WARNING: "warn", logging.CRITICAL: "fatal"}
 _MAX_NAME_WIDTH = 60
 
@@ -33,7 +39,8 @@ class Report:
         self.counts = {"model": Counter[str](), "test": Counter[str]()}
         self.failed: list[str] = []
         self.lock = threading.RLock()
-        nodes: list[Model | Check] = [*request.models, *request.checks]
+        nodes: list[Model | Check] = [*request.models, *request.checks, *request.unchanged]
+        self.status_width = 9 if request.changed else 7
         self.total = len(nodes)
         self.width = min(max((len(node.name) for node in nodes), default=0), _MAX_NAME_WIDTH)
 
@@ -51,8 +58,8 @@ class Report:
 
         counted = outcome.rows is not None and (kind != "test" or outcome.rows)
         rows = f"{outcome.rows:,} row{'s' if outcome.rows != 1 else ' '}" if counted else ""
-        seconds = "" if outcome.status == "skipped" else f"{outcome.seconds:.2f} s"
-        status = click.style(f"{outcome.status:<7}", fg=_COLOUR_OF[outcome.status])
+        seconds = "" if outcome.status in ("skipped", "unchanged") else f"{outcome.seconds:.2f} s"
+        status = click.style(f"{outcome.status:<{self.status_width}}", fg=_COLOUR_OF[outcome.status])
         line = f"{status} {node.name:<{self.width}}  {kind:<11} {rows:>16} {seconds:>9}".rstrip()
         details = outcome.message.splitlines()
         if outcome.sample:

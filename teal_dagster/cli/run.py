@@ -36,7 +36,7 @@ _launch_options = together(
 @click.option(
     "--with-tests", type=bool, is_flag=False, flag_value=True, default=True, help="--with-tests=false skips the tests."
 )
-@click.option("--changed", is_flag=True, help="Only models that are missing or were edited, and their descendants.")
+@click.option("--changed", is_flag=True, help="Skip the models and tests that are up to date.")
 @click.option("--partition", default="", metavar="KEY|FROM..TO", help="The window.  [default: what is due]")
 @_launch_options
 def run_command(
@@ -47,7 +47,6 @@ def run_command(
     with_tests: bool,
     changed: bool,
     partition: str,
-    ephemeral: bool,
     **rest: Any,
 ) -> None:
     """Build and test the models through Dagster.
@@ -60,12 +59,10 @@ def run_command(
         project,
         select,
         exclude,
-        notify,
         full_refresh=full_refresh,
         with_tests=with_tests,
         changed=changed,
         partition=partition,
-        ephemeral=ephemeral,
     )
     _launch(project, request, **rest)
 
@@ -82,15 +79,22 @@ def test_command(project: Project, select: tuple[str, ...], exclude: tuple[str, 
 def _launch(
     project: Project, request: LaunchRequest, log_level: str, log_output: str, threads: int | None, **options: Any
 ) -> None:
+    from teal_dagster.engine.launching import StepResult
     from teal_dagster.engine.task import parse_input
 
     request = replace(request, threads=threads or 0, **options)
     parse_input(request.input_data)
+    if request.changed:
+        from teal_dagster.operations.choose import without_unchanged
+
+        request = without_unchanged(project, request, notify)
     # Dagster stops a run cleanly on SIGINT; a container or a scheduler sends SIGTERM.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     with _open_report(request, LEVELS[log_level], as_json=log_output == "json") as report:
         for warning in project.warnings:
             report.logged(logging.WARNING, str(warning))
+        for node in request.unchanged:
+            report.finished(StepResult(node, "unchanged"))
         succeeded = True
         if request.models or request.checks:
             from teal_dagster.dagster_ext.launch import launch

@@ -40,7 +40,7 @@ class AssetFactory:
             run = self._run(context)
             tries = run.task.resumes | ({run.task.uuid} if context.retry_number else set())
             request = BuildRequest(model, _upstreams(inputs), checks, tries, self.executors.get(model.name))
-            return model_events(run, request, self.check_key)
+            return model_events(run, request, context, self.check_key)
 
         spec = self.specs.spec(model)
         blocking = {

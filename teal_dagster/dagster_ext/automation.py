@@ -80,4 +80,5 @@ def _look(project: Project, entry: Sensor, memory: SensorCursor) -> SensorCursor
 
 def _job(specs: Specs, entry: Trigger) -> Any:
     keys = map(specs.key, sorted(select(specs.project, entry.select)))
-    return dg.define_asset_job(specs.names.trigger_job(entry), dg.AssetSelection.assets(*keys))
+    config = {"resources": {specs.names.run_resource: {"config": {"changed": True}}}} if entry.changed else None
+    return dg.define_asset_job(specs.names.trigger_job(entry), dg.AssetSelection.assets(*keys), config=config)

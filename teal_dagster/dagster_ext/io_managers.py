@@ -61,6 +61,8 @@ class ConnectionIOManager(dg.IOManager):
                 evaluation: Any = dg.AssetCheckEvaluation(**fields, blocking=True)
                 dg.OpExecutionContext.get().log_event(evaluation)
             raise
+        if result.data_version:
+            dg.OpExecutionContext.get().set_data_version(context.asset_key, dg.DataVersion(result.data_version))
         if self.specs.calendar and result.window and self.run.task.catches_up:
             # Dagster records the run's own partition, which is the last.
             for key in self.specs.calendar.keys_in(result.window)[:-1]:

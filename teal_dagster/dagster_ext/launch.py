@@ -56,7 +56,7 @@ def launch(project: Project, request: LaunchRequest, listener: Listener) -> bool
 def _run_config(names: Names, request: LaunchRequest, frames_path: str) -> dict[str, Any]:
     task = {"task_name": request.task_name, "input_data": request.input_data, "full_refresh": [*request.full_refresh]}
     return {
-        "resources": {names.run_resource: {"config": {**task, "frames_path": frames_path}}},
+        "resources": {names.run_resource: {"config": {**task, "changed": request.changed, "frames_path": frames_path}}},
         "execution": {"config": {"max_concurrent": request.threads, "capture_logs": False}},
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }

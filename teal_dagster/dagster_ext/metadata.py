@@ -23,6 +23,7 @@ TABLE_NAME = "dagster/table_name"
 ROWS_WRITTEN = "teal/rows_written"
 SECONDS = "teal/seconds"
 FAILING_ROWS = "teal/failing_rows"
+UNCHANGED = "teal/unchanged"
 SAMPLE = "teal/sample"
 _KeyOf = Callable[[str | ExternalSource], dg.AssetKey]
 
@@ -51,7 +52,11 @@ def _link(project: Project, place: Place) -> dict[str, Any]:
 
 def of_build(built: BuildResult) -> dict[str, Any]:
     figures = {ROW_COUNT: built.row_count, ROWS_WRITTEN: built.rows_written, SECONDS: round(built.seconds, 4)}
-    return {key: value for key, value in figures.items() if value is not None}
+    return {key: value for key, value in figures.items() if value is not None} | _unchanged(built.unchanged)
+
+
+def _unchanged(is_unchanged: bool) -> dict[str, Any]:
+    return {UNCHANGED: True} if is_unchanged else {}
 
 
 def details(built: BuildResult, model: Model, key_of: _KeyOf, warn: Callable[[str], None]) -> dict[str, Any]:
@@ -94,7 +99,7 @@ def _code(sql: str, language: str = "sql") -> dg.MarkdownMetadataValue:
 
 def of_check_result(check_result: CheckResult) -> dict[str, Any]:
     if check_result.passed:
-        return {FAILING_ROWS: 0}
+        return {FAILING_ROWS: 0} | _unchanged(check_result.unchanged)
     seen = Counter[str]()
     names = []
     for name in check_result.columns:

@@ -11,7 +11,7 @@ from dagster import DagsterEventType as Type
 
 from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.specs import Specs
-from teal_dagster.engine.launching import LaunchRequest, Listener, StepResult
+from teal_dagster.engine.launching import LaunchRequest, Listener, Status, StepResult
 from teal_dagster.secrets import mask
 
 
@@ -52,6 +52,7 @@ class Progress:
             self.listener.started(outcome.node)
         elif kind is Type.ASSET_MATERIALIZATION:
             outcome.rows = _value(data.materialization.metadata, metadata.ROWS_WRITTEN)
+            outcome.status = "unchanged" if metadata.UNCHANGED in data.materialization.metadata else "ok"
         elif kind is Type.ASSET_CHECK_EVALUATION and data.asset_check_key in self.checks:
             self._on_evaluation(
                 self.checks[data.asset_check_key], data, 0.0 if data.blocking else now - self.start_times[step]
@@ -59,13 +60,15 @@ class Progress:
         elif kind is Type.STEP_UP_FOR_RETRY:
             self.listener.logged(logging.WARNING, f"{outcome.node.name} will be tried again: {_explain(data.error)}")
         elif kind in (Type.STEP_SUCCESS, Type.STEP_FAILURE) and id(outcome) in self.unfinished:
-            outcome.status = "ok" if kind is Type.STEP_SUCCESS else "failed"
+            succeeded: Status = "unchanged" if outcome.status == "unchanged" else "ok"
+            outcome.status = succeeded if kind is Type.STEP_SUCCESS else "failed"
             outcome.message = "" if kind is Type.STEP_SUCCESS else _explain(data.error)
             self._finish(outcome, now - self.start_times.get(step, now))
 
     def _on_evaluation(self, outcome: StepResult, evaluation: Any, seconds: float) -> None:
         warned = evaluation.severity is dg.AssetCheckSeverity.WARN
-        outcome.status = "ok" if evaluation.passed else "warned" if warned else "failed"
+        passed: Status = "unchanged" if metadata.UNCHANGED in evaluation.metadata else "ok"
+        outcome.status = passed if evaluation.passed else "warned" if warned else "failed"
         outcome.rows = _value(evaluation.metadata, metadata.FAILING_ROWS)
         outcome.message = evaluation.description or ""
         if table := evaluation.metadata.get(metadata.SAMPLE):

@@ -19,6 +19,7 @@ _CONFIG = {
     "task_name": dg.Field(str, default_value="", description="TaskID in templates. By default <project>_<unix time>."),
     "input_data": dg.Field(str, default_value="", description="JSON for Input in templates."),
     "full_refresh": dg.Field([str], default_value=[], description="Selections of models to build from nothing."),
+    "changed": dg.Field(bool, default_value=False, description="Skip the models and tests that are up to date."),
     "frames_path": dg.Field(str, default_value="", description="Where the results of Python assets are stored."),
 }
 
@@ -54,6 +55,7 @@ def _task(names: Names, context: dg.InitResourceContext) -> Task:
     task = Task(
         name, input=parse_input(config["input_data"]), full_refresh=frozenset(select(project, config["full_refresh"]))
     )
+    task = replace(task, only_changed=config["changed"])
     if not (instance and run):
         return task
     tags = {TASK_NAME_TAG: name}

@@ -19,11 +19,16 @@ from teal_dagster.project.checks import Check
 KeyOf = Callable[[Check], dg.AssetCheckKey]
 
 
-def model_events(run: Run, request: BuildRequest, key_of: KeyOf) -> Iterator[Any]:
+def model_events(run: Run, request: BuildRequest, context: dg.OpExecutionContext, key_of: KeyOf) -> Iterator[Any]:
     """The IO manager takes the Output and builds it, blocking tests included."""
     yield dg.Output(request)
-    for check, result in run.results[request.model.name].check_results.items():
-        yield dg.AssetCheckResult(**check_fields(check, key_of(check), result))
+    result = run.results[request.model.name]
+    if result.edit_waits:
+        # Dagster has just recorded the new code version, and the steps after this one run only if it does.
+        for record in context.instance.fetch_materializations(context.asset_key, limit=2).records[1:]:
+            yield record.asset_materialization
+    for check, one in result.check_results.items():
+        yield dg.AssetCheckResult(**check_fields(check, key_of(check), one))
 
 
 def check_events(

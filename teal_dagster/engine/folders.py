@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -27,3 +28,8 @@ def home_folder(root: Path, *, create: bool = True) -> Path:
             raise UsageError(f"DAGSTER_HOME is set to {home}, which is not a folder.")
         return expanded(home).resolve()
     return state_folder(root) if create else root / STATE_FOLDER
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()

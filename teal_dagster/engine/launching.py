@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 from teal_dagster.project.checks import Check
 from teal_dagster.project.model import Model
 
-Status = Literal["ok", "warned", "failed", "skipped"]
+Status = Literal["ok", "unchanged", "warned", "failed", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,9 @@ class LaunchRequest:
     partition: str = ""
     threads: int = 0
     ephemeral: bool = False
+    changed: bool = False
+    #: Those that are known to be up to date, and so are no part of the run.
+    unchanged: Sequence[Model | Check] = ()
 
 
 @dataclass

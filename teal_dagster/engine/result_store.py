@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import glob
+import hashlib
 import pickle
 import sys
 import time
@@ -25,11 +26,10 @@ from filelock import FileLock, Timeout
 
 from teal_dagster.backends.batches import split
 from teal_dagster.errors import TealError
-from teal_dagster.project.model import Model
 
 FORMAT_VERSION = 1
 _ABANDONED_SECONDS = 3600
-_FORMAT, _CODE_VERSION, _VALUE = b"teal:format", b"teal:code_version", b"teal:value"
+_FORMAT, _VALUE = b"teal:format", b"teal:value"
 
 
 def as_reader(value: object) -> pa.RecordBatchReader | None:
@@ -76,10 +76,6 @@ class ResultFile:
     def is_frame(self) -> bool:
         return _VALUE not in self.reader.schema.metadata
 
-    @property
-    def code_version(self) -> str:
-        return str(self.reader.schema.metadata[_CODE_VERSION].decode())
-
     def value(self) -> Any:
         return pickle.loads(base64.b64decode(self.reader.schema.metadata[_VALUE]))
 
@@ -88,6 +84,7 @@ class ResultFile:
 class ResultDraft(ResultFile):
     #: Of a frame.
     rows: int | None
+    digest: str
     publish: Callable[[], None]
 
 
@@ -99,22 +96,25 @@ class ResultStore:
         self.is_local = "local" in self.files.protocol
 
     @contextmanager
-    def draft(self, path: str, model: Model, value: object) -> Iterator[ResultDraft]:
+    def draft(self, path: str, value: object) -> Iterator[ResultDraft]:
         """Write a file aside. It is removed unless the block publishes it."""
-        marks = {_FORMAT: str(FORMAT_VERSION), _CODE_VERSION: model.code_version}
+        marks = {_FORMAT: str(FORMAT_VERSION)}
         reader = as_reader(value)
         if reader is None:
             marks[_VALUE] = base64.b64encode(_pickled(value)).decode()
         schema = (pa.schema([]) if reader is None else reader.schema).with_metadata(marks)
-        rows = 0
+        rows, digest = 0, hashlib.sha256(f"{schema.remove_metadata()} {marks.get(_VALUE)}".encode())
         with self._scratch_file(path) as new:
             with self.files.open(new, "wb") as file, pa.ipc.new_stream(file, schema) as writer:
                 for batch in split(reader or ()):
                     writer.write_batch(batch)
                     rows += len(batch)
+                    _add_to(digest, batch)
             with self.files.open(new, "rb") as file:
                 publish = partial(self.files.mv, new, f"{self.folder}/{path}")
-                yield ResultDraft(pa.ipc.open_stream(file), None if reader is None else rows, publish)
+                yield ResultDraft(
+                    pa.ipc.open_stream(file), None if reader is None else rows, digest.hexdigest()[:20], publish
+                )
 
     @contextmanager
     def _scratch_file(self, path: str) -> Iterator[str]:
@@ -167,6 +167,14 @@ def _remove_abandoned(folder: Path) -> None:
             with FileLock(lock, timeout=0):
                 lock.with_suffix("").unlink(missing_ok=True)
             lock.unlink()
+
+
+def _add_to(digest: Any, batch: pa.RecordBatch) -> None:
+    """As a stream of its own, since a batch alone leaves out its dictionaries."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    digest.update(sink.getvalue())
 
 
 def _pickled(value: object) -> bytes:

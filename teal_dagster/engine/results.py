@@ -16,6 +16,8 @@ class CheckResult:
     failing_rows: int
     columns: list[str] = field(default_factory=list)
     sample: list[list[str | None]] = field(default_factory=list)
+    #: It was not run, since it has passed on these very inputs.
+    unchanged: bool = False
 
     @property
     def passed(self) -> bool:
@@ -65,5 +67,10 @@ class BuildResult:
     seconds: float = 0.0
     #: What a partitioned model replaced.
     window: Window | None = None
+    data_version: str = ""
+    #: It was up to date, and so not built.
+    unchanged: bool = False
+    #: It was left as an earlier version of its code built it.
+    edit_waits: bool = False
     #: Of its blocking tests.
     check_results: Mapping[Check, CheckResult] = field(default_factory=dict)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar, cast
 from urllib.parse import quote
 
 from teal_dagster.backends.base import Backend
@@ -27,6 +27,15 @@ if TYPE_CHECKING:
     from teal_dagster.engine.result_store import ResultDraft, ResultStore
 
 Notify = Callable[[str], None]
+
+
+class Part(Protocol):
+    def __init__(self, run: Run) -> None: ...
+
+    def close(self) -> None: ...
+
+
+P = TypeVar("P", bound=Part)
 
 
 def backend_class(project: Project, connection: str) -> type[Backend]:
@@ -55,6 +64,10 @@ class Run:
         self.prepared: set[str] = set()
         #: Of the models that this process has built.
         self.results: dict[str, BuildResult] = {}
+        #: What this run has seen of each database's tables and views, by the database's address.
+        self.seen: dict[Hashable, dict[object, Any]] = {}
+        self.seen_lock = threading.Lock()
+        self._parts: dict[type, Any] = {}
         self._backends: dict[str, Backend] = {}
         self._lock = threading.Lock()
         self._cancelled = False
@@ -72,14 +85,19 @@ class Run:
         return ResultStore(base)
 
     def result_path(self, model: Model) -> str:
-        """Where a pipeline's output keeps its code version, and where format 1 kept Python results."""
+        """Where format 1 stored a Python result, or the column types of a pipeline's output."""
         parts = self.project.name, Path(self.project.config_file).stem, f"{model.name}.arrow"
         return "/".join(quote(part, safe="") for part in parts)
 
-    def draft_result(self, path: str, model: Model, value: object) -> AbstractContextManager[ResultDraft]:
+    def draft_result(self, path: str, value: object) -> AbstractContextManager[ResultDraft]:
         if self.result_store.folder.startswith(str(self.project.root / STATE_FOLDER)):
             state_folder(self.project.root)
-        return self.result_store.draft(path, model, value)
+        return self.result_store.draft(path, value)
+
+    def part(self, kind: type[P]) -> P:
+        """Return this run's one object of a class. It is closed with the run, before the databases."""
+        with self._lock:
+            return cast(P, self._parts.get(kind) or self._parts.setdefault(kind, kind(self)))
 
     def backend(self, name: str) -> Backend:
         with self._lock:
@@ -116,8 +134,12 @@ class Run:
 
     def close(self) -> None:
         with ExitStack() as stack:
-            for backend in self._backends.values():
-                stack.callback(backend.close)
+            try:
+                while self._parts:
+                    self._parts.popitem()[1].close()
+            finally:
+                for backend in self._backends.values():
+                    stack.callback(backend.close)
 
     def __enter__(self) -> Self:
         return self

@@ -22,6 +22,8 @@ class Task:
     window: Window | None = None
     #: No window was asked for, so each partitioned model builds the part of `window` that is due.
     catches_up: bool = False
+    #: Skip the models and tests that are up to date.
+    only_changed: bool = False
     #: The failed runs that this one takes up again.
     resumes: frozenset[str] = frozenset()
 

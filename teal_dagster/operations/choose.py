@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from teal_dagster.engine.launching import LaunchRequest
 from teal_dagster.engine.materialize.refresh import WINDOW_REFUSAL, check_refresh
 from teal_dagster.engine.run import Notify, Run
-from teal_dagster.engine.task import command_task
+from teal_dagster.engine.task import Task, command_task
 from teal_dagster.errors import UsageError
-from teal_dagster.operations.changes import changed_and_after
+from teal_dagster.operations.changes import find_changes
+from teal_dagster.project.checks import Check
 from teal_dagster.project.model import Model
 from teal_dagster.project.project import Project
 from teal_dagster.project.selection import select
@@ -19,13 +21,11 @@ def choose_run(
     project: Project,
     selections: Sequence[str],
     exclusions: Sequence[str],
-    notify: Notify,
     *,
-    full_refresh: bool,
-    with_tests: bool,
-    changed: bool,
-    partition: str,
-    ephemeral: bool,
+    full_refresh: bool = False,
+    with_tests: bool = True,
+    changed: bool = False,
+    partition: str = "",
 ) -> LaunchRequest:
     if full_refresh and not selections:
         raise UsageError("--full-refresh discards history, so it needs --select. For every model, write --select '*'.")
@@ -34,15 +34,34 @@ def choose_run(
         raise UsageError("--partition needs 'partitions' in profile.yaml.")
     if partition and full_refresh:
         raise UsageError(WINDOW_REFUSAL)
-    refreshed = [model.name for model in models if full_refresh]
-    if changed:
-        with Run(project, command_task(project)) as run:
-            models = changed_and_after(run, models, notify, results_are_stored=not ephemeral)
     names = {model.name for model in models}
     for model in models if full_refresh else ():
         check_refresh(project, model, names)
     checks = [check for check in project.checks if with_tests and check.model in names]
-    return LaunchRequest(models, checks, full_refresh=refreshed, partition=partition, ephemeral=ephemeral)
+    refreshed = [model.name for model in models if full_refresh]
+    return LaunchRequest(models, checks, full_refresh=refreshed, partition=partition, changed=changed)
+
+
+def without_unchanged(project: Project, request: LaunchRequest, notify: Notify) -> LaunchRequest:
+    task = command_task(project, request.task_name, request.input_data)
+    with Run(project, replace(task, full_refresh=frozenset(request.full_refresh))) as run:
+        changes = find_changes(run, request.models, request.checks, notify, has_window=bool(request.partition))
+    nodes: list[Model | Check] = [*request.models, *request.checks]
+    unchanged = [node for node in nodes if node not in changes.due]
+    return replace(
+        request, models=changes.among(request.models), checks=changes.among(request.checks), unchanged=unchanged
+    )
+
+
+def explain_changes(
+    project: Project, selections: Sequence[str], task: Task, notify: Notify
+) -> dict[Model | Check, str | None]:
+    """Return why `--changed` would run each model and test, or None for one that is up to date."""
+    request = choose_run(project, selections, (), changed=True)
+    with Run(project, task) as run:
+        changes = find_changes(run, request.models, request.checks, notify)
+    nodes: list[Model | Check] = [*request.models, *request.checks]
+    return {node: changes.due.get(node) for node in nodes}
 
 
 def choose_tests(project: Project, selections: Sequence[str], exclusions: Sequence[str]) -> LaunchRequest:

@@ -40,5 +40,7 @@ def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
                 for name in record.side_tables if draft.stored == "view" else ():
                     open_draft(session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
                 # The record stays: its next rows are no news to consumers, and it is owed all of its producers'.
-                records.write(session, relation, record.changed(code_version="", emptied=True), record)
+                records.write(
+                    session, relation, record.changed(code_version="", emptied=True, fingerprint=None), record
+                )
     return True

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from pathlib import Path
 
 MODELS = "assets/models"
 PIPELINES = "assets/pipelines"
 TESTS = "assets/tests"
 PROFILE = "profile.yaml"
+FILE_NAME = re.compile(r".*\.(csv|tsv|parquet|n?d?jsonl?|xlsx)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
 
 
 def expanded(path: str) -> Path:

@@ -114,6 +114,8 @@ class ModelProfile(Section):
     atomic: bool = True
     retries: NonNegativeInt = 0
     columns: Many[ColumnProfile] = ()
+    #: The tables and files that it reads, where --changed cannot see that for itself.
+    inputs: Many[str] | None = None
     asset_deps: Many[str] = ()
     tags: Many[Tag] = ()
     owners: Many[Owner] = ()

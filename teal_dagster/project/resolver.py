@@ -51,6 +51,10 @@ class Resolver:
         """Holds the rows from another database, or the frame, that a view reads."""
         return self._side_table("copy", view, producer)
 
+    def tests_record(self, project: str) -> Relation:
+        """Names the record of a project's passed tests. No table has this name."""
+        return Relation(BOOKKEEPING_SCHEMA, f"tests of {project}")
+
     def _side_table(self, purpose: str, *models: Model) -> Relation:
         names = " ".join(".".join(self.parts(model)) for model in models).lower()
         readable = re.sub(r"[^a-z0-9]", "_", names)[:40]

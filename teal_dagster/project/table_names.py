@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 import sqlglot
 from sqlglot import exp
 
+from teal_dagster.project.paths import FILE_NAME
+
 # It warns of what it cannot parse by quoting the SQL, which may hold a secret.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+_FILE_READER = re.compile(r"read_?(csv|parquet|n?d?json|xlsx|text|blob|avro)\w*|(parquet|delta|iceberg)_scan|st_read")
 
 
 def parse(sql: str, dialect: str) -> list[exp.Expr]:
@@ -23,6 +28,23 @@ def parse(sql: str, dialect: str) -> list[exp.Expr]:
 def tables_in(tree: exp.Expr) -> list[exp.Table]:
     """Return the tables, files and table functions, without the names that stand for a CTE."""
     return [one for one in tree.find_all(exp.Table) if one.db or one.name.lower() not in _visible_ctes(one)]
+
+
+def file_paths(table: exp.Table, *, all_or_none: bool = True) -> list[str]:
+    """Return the files that a table stands for. Only those that are written as plain text can be known."""
+    inner = table.this
+    if not isinstance(inner, exp.Func):
+        is_file = (
+            isinstance(inner, exp.Identifier) and inner.quoted and not table.db and FILE_NAME.fullmatch(table.name)
+        )
+        return [table.name] if is_file else []
+    name = inner.name if isinstance(inner, exp.Anonymous) else inner.sql_name()
+    first = next(inner.iter_expressions(), None)
+    if not (_FILE_READER.fullmatch(name.lower()) and first):
+        return []
+    paths = first.expressions if isinstance(first, exp.Array) else [first]
+    plain = [path.name for path in paths if path.is_string]
+    return plain if len(plain) == len(paths) or not all_or_none else []
 
 
 def _visible_ctes(node: exp.Expr) -> Iterator[str]:

@@ -14,6 +14,8 @@ class Trigger(Section):
     name: str
     select: Many[str] = ("*",)
     enabled: bool = True
+    #: Build only what is out of date.
+    changed: bool = False
 
 
 class Schedule(Trigger):

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from teal_dagster.project.model import Model
 from teal_dagster.teckel.document import Pipeline, PipelineOutput
 
+_REMARKS = ("description", "tags", "meta", "owner")
+
 
 @dataclass(frozen=True, eq=False)
 class OutputModel(Model):
@@ -24,7 +26,8 @@ class OutputModel(Model):
 
     @property
     def code(self) -> Sequence[str]:
-        return [self.pipeline.resolved]
+        parts = [*(node.fields for node in self.pipeline.needed_for(self.output.source)), self.output.fields]
+        return [repr({key: value for key, value in one.block.items() if key not in _REMARKS}) for one in parts]
 
     @property
     def source(self) -> str:

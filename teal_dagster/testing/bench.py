@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 from click.testing import CliRunner
 
+from teal_dagster.backends.draft import open_draft
 from teal_dagster.backends.session import Session
 from teal_dagster.cli import main
 from teal_dagster.engine.run import Run
@@ -79,3 +80,12 @@ class Bench:
         with self.session(at) as session:
             _, rows = session.preview(query, 1000)
         return sorted("|".join("NULL" if cell is None else cell for cell in row) for row in rows)
+
+    def outside(self, name: str, query: str, at: str = "default") -> None:
+        """Create or replace a table behind the project's back."""
+        with self.session(at) as session:
+            relation = session.backend.relation(*name.split("."))
+            session.create_schema(relation.schema or "")
+            draft = open_draft(session, relation)
+            with draft.publishing():
+                draft.replace_table(query, ())

@@ -49,7 +49,31 @@ class BackendSuite:
         assert project.texts("select * from s.a") == ["2|99", "3|30"]
         assert project.texts("select * from t.b") == ["1|10", "2|20", "3|30"]
         assert project.texts("select * from t.c") == ["60"]
-        assert project.statuses("--changed") == {}
+
+    @pytest.mark.parametrize("kind", ["table", "view"])
+    def test_changed_builds_what_is_out_of_date(self, project: Bench, kind: str) -> None:
+        def built() -> list[str]:
+            return sorted(name for name, status in project.statuses("--changed").items() if status != "unchanged")
+
+        project.model("s.a", "select id, v from raw.pairs", kind)
+        project.outside("raw.pairs", _rows("1 10", "2 20"))
+        project.model("s.ids", f"select id from {ref('s.a')}")
+        project.model("t.log", f"select id from {ref('s.ids')}", "incremental", connection="other")
+        project.model("t.total", f"select sum(v) as total from {ref('s.a')}")
+        project.test("root.small", f"select * from {ref('s.ids')} where id > 5")
+        project.run()
+        assert built() == []
+        # Two rows swap their values.
+        project.outside("raw.pairs", _rows("1 20", "2 10"))
+        assert built() == ["s.a", "s.ids", "t.total"]
+        project.outside("t.total", "select 0 as total")
+        assert built() == ["t.total"]
+        project.model("t.clock", "select now() as moment")
+        assert built() == built() == ["t.clock"]
+        assert (project.texts("select * from t.total"), project.texts("select * from t.log", "other")) == (
+            ["30"],
+            ["1", "2"],
+        )
 
     def test_a_model_changes_its_columns_and_its_kind(self, project: Bench) -> None:
         for value, kind in enumerate(["view", "table", "table", "view", "view", "incremental"]):

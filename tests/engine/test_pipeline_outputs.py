@@ -145,7 +145,7 @@ def test_types_in_format_1_are_read(duck):
     project = load_project(duck.root)
     with Run(project, Task("test")) as run:
         model = project.models["p.a"]
-        with run.draft_result(run.result_path(model), model, {"v": "VARCHAR"}) as draft:
+        with run.draft_result(run.result_path(model), {"v": "VARCHAR"}) as draft:
             draft.publish()
     duck.cli("run")
     assert duck.rows("t.back") == [("11",)]

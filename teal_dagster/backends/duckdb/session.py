@@ -14,6 +14,7 @@ import duckdb
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.duckdb import types
 from teal_dagster.backends.duckdb.file import FORMAT_SETTING
+from teal_dagster.backends.duckdb.inspector import DuckDBInspector
 from teal_dagster.backends.embedded import EmbeddedBackend
 from teal_dagster.backends.session import RelationKind, Session, database_error, subquery
 from teal_dagster.backends.statements import Statement, split
@@ -73,6 +74,7 @@ def _typed(column: Column) -> Column:
 
 class DuckDBSession(Session):
     draft_class = DuckDBDraft
+    inspector_class = DuckDBInspector
     backend: EmbeddedBackend
 
     def __init__(self, backend: EmbeddedBackend, cursor: duckdb.DuckDBPyConnection) -> None:

@@ -7,6 +7,7 @@ import re
 from teal_dagster.backends.postgres import publications, transfer
 from teal_dagster.backends.postgres.base_session import PostgresBaseSession
 from teal_dagster.backends.postgres.draft import PostgresDraft
+from teal_dagster.backends.postgres.inspector import PostgresInspector
 from teal_dagster.backends.postgres.locks import retry_on_lock
 from teal_dagster.project.resolver import Relation
 
@@ -15,6 +16,7 @@ _LOCKS_OUT_READERS = re.compile(r"(TRUNCATE|ALTER|DROP|REFRESH|CLUSTER|REINDEX|C
 
 class PostgresSession(PostgresBaseSession):
     draft_class = PostgresDraft
+    inspector_class = PostgresInspector
     export = transfer.export
     load = transfer.load
 

@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from teal_dagster.backends.session import Session, subquery
+from teal_dagster.engine.changes.fingerprints import effort_for
+from teal_dagster.engine.changes.passes import Passes
+from teal_dagster.engine.changes.subjects import Subjects
 from teal_dagster.engine.checks.column_tests import ColumnTests
 from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.partitions import use_project_zone
@@ -30,12 +33,29 @@ def run_checks(
     run: Run, checks: Sequence[Check], upstreams: Mapping[str, Upstream], notify: Notify
 ) -> dict[Check, CheckResult]:
     """Run checks of one model and one connection on the stored rows."""
+    model, passes = run.project.models[checks[0].model], Passes.of(run)
     with errors_in(checks[0].place.file):
         runner = CheckRunner(run, checks, upstreams)
-        with run.sessions(runner.connections, notify) as sessions:
+        # What a test last passed on is stored with its model.
+        home = [model.connection] if run.task.only_changed and model.in_database else []
+        with run.sessions([*runner.connections, *home], notify) as sessions:
             use_project_zone(run.project, checks[0], sessions)
+            subjects = Subjects(run, sessions)
+            fingerprinters = {check: passes.fingerprinter(subjects, check) for check in checks}
+            if run.task.only_changed and not any(one.difference() for one in fingerprinters.values()):
+                return dict.fromkeys(checks, CheckResult(0, unchanged=True))
+            taken = {check: one.take(effort_for(run.task)) for check, one in fingerprinters.items()}
             runner.fetch(sessions)
-            return runner.run_all()
+            results = runner.run_all()
+    for check, result in results.items():
+        passes.note(check, taken[check] if result.passed else None)
+    return results
+
+
+def require_passed(results: dict[Check, CheckResult]) -> dict[Check, CheckResult]:
+    if not all(result.passed for result in results.values()):
+        raise Blocked(results)
+    return results
 
 
 class CheckRunner:
@@ -98,10 +118,7 @@ class CheckRunner:
         """Test the model's rows as they would be published, and raise Blocked if they must not be."""
         if unpublished and self.checks:
             self.located[self.checks[0].model] = unpublished
-        check_results = self.run_all()
-        if not all(check_result.passed for check_result in check_results.values()):
-            raise Blocked(check_results)
-        return check_results
+        return require_passed(self.run_all())
 
     def _locate(self, name: str) -> tuple[Model, Relation]:
         model = self.run.project.models[name]

@@ -9,6 +9,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar, cast
 
+from teal_dagster.engine.changes.fingerprints import effort_for
+from teal_dagster.engine.changes.subjects import Subjects
 from teal_dagster.engine.checks.runner import CheckRunner
 from teal_dagster.engine.results import BuildResult
 from teal_dagster.engine.run import Run
@@ -39,11 +41,23 @@ class Materializer(ABC, Generic[M]):
         self.model = cast(M, request.model)
         self.inputs = Inputs(run, self.model, request.upstreams, log.warning)
         self.checks = CheckRunner(run, request.blocking_checks, request.upstreams, blocking=True)
+        #: Set where the lock holds sessions.
+        self.subjects: Subjects | None = None
+        self.effort = effort_for(run.task)
         self.is_refresh = self.model.refreshable and self.model.name in run.task.full_refresh
 
     @abstractmethod
     def lock(self) -> AbstractContextManager[None]:
         """Keep every other run of this model waiting."""
+
+    @classmethod
+    @abstractmethod
+    def why_due(cls, subjects: Subjects, model: M) -> str | None:
+        """Say why the model must be built, or return None if it is up to date. Writes nothing."""
+
+    @abstractmethod
+    def unchanged(self) -> BuildResult | None:
+        """Describe the model if it is up to date."""
 
     @abstractmethod
     def write(self) -> BuildResult:

@@ -8,6 +8,8 @@ from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 
+from teal_dagster.engine.changes.passes import Passes
+from teal_dagster.engine.checks.runner import require_passed, run_checks
 from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.materialize.base import BuildRequest, Materializer
 from teal_dagster.engine.results import BuildResult
@@ -29,15 +31,32 @@ def build(run: Run, request: BuildRequest, log: logging.Logger) -> BuildResult:
     return result
 
 
+def materializer_class(model: Model) -> type[Materializer[Model]]:
+    # By name, so that a run imports only the kinds that it has.
+    found: type[Materializer[Model]] = import_module(f"{__package__}.{model.materializer}").MATERIALIZER
+    return found
+
+
 def _build_once(run: Run, request: BuildRequest, log: logging.Logger) -> tuple[BuildResult, bool]:
     """Also tell whether more batches wait for the model."""
-    # By name, so that a run imports only the kinds that it has.
-    module = import_module(f"{__package__}.{request.model.materializer}")
-    materializer: Materializer[Model] = module.MATERIALIZER(run, request, log)
-    with materializer.lock():
-        started = time.perf_counter()
-        result = replace(materializer.write(), seconds=time.perf_counter() - started)
-        with suppress(Exception):
-            result = materializer.describe(result)
+    model, materializer = request.model, materializer_class(request.model)(run, request, log)
+    # Code that is not ours may have written to any table.
+    if model.profile.asset_deps:
+        run.seen.clear()
+    try:
+        with materializer.lock():
+            started = time.perf_counter()
+            skipped = run.task.only_changed and not materializer.is_refresh and materializer.unchanged()
+            result = replace(skipped or materializer.write(), seconds=time.perf_counter() - started)
+            with suppress(Exception):
+                if materializer.subjects:
+                    Passes.of(run).note_all(materializer.subjects, result.check_results, materializer.effort)
+                result = materializer.describe(result)
+    finally:
+        if model.has_side_effects:
+            run.seen.clear()
     materializer.inputs.deliveries.acknowledge()
+    if skipped and request.blocking_checks:
+        check_results = run_checks(run, request.blocking_checks, request.upstreams, log.warning)
+        result = replace(result, check_results=require_passed(check_results))
     return result, materializer.inputs.deliveries.more_wait

@@ -10,13 +10,17 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 from teal_dagster.backends.draft import open_draft
+from teal_dagster.engine.changes.fingerprints import Fingerprinter, effort_for, with_output
+from teal_dagster.engine.changes.marks import StoredTable, Subject, Versioned
+from teal_dagster.engine.changes.subjects import Subjects
 from teal_dagster.engine.columns import named_column
 from teal_dagster.engine.materialize.base import Materializer
 from teal_dagster.engine.materialize.refresh import check_refresh
 from teal_dagster.engine.metadata.tracing import trace_lineage
 from teal_dagster.engine.partitions import use_project_zone
-from teal_dagster.engine.rendering import render
+from teal_dagster.engine.rendering import RenderedSql, render
 from teal_dagster.engine.results import BuildResult, CheckResult
+from teal_dagster.engine.run import Run
 from teal_dagster.engine.schema_changes import discard_advice
 from teal_dagster.engine.state import records
 from teal_dagster.engine.state.record import Record
@@ -25,7 +29,8 @@ from teal_dagster.engine.transfer.batch_store import BatchStore
 from teal_dagster.errors import ProjectError, TealError
 from teal_dagster.project.checks import Check
 from teal_dagster.project.handover import relays
-from teal_dagster.project.model import SqlModel, ViewModel
+from teal_dagster.project.model import Model, SqlModel, ViewModel
+from teal_dagster.project.partitions import Window
 from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA, Relation
 from teal_dagster.secrets import mask
 
@@ -39,12 +44,14 @@ class DatabaseMaterializer(Materializer[S]):
     runs_alone: ClassVar[bool] = False
     #: Whether a second build has another effect than the first.
     has_memory: ClassVar[bool] = False
+    subjects: Subjects
 
     @contextmanager
     def lock(self) -> Iterator[None]:
         model, names = self.model, [*self.inputs.connections, *self.checks.connections]
         with self.run.sessions(names, self.log.warning, alone_on=model.connection if self.runs_alone else None) as held:
             self.sessions, self.session = held, held[model.connection]
+            self.subjects = Subjects(self.run, held)
             self.relation = self.project.resolver.relation(model)
             records.prepare(self.run, self.session)
             self.session.create_schema(self.relation.schema or "")
@@ -70,9 +77,23 @@ class DatabaseMaterializer(Materializer[S]):
         """False while the table is empty too, or a watermark such as max(id) would stay NULL for ever."""
         return self.draft.stored == "table" and not self.is_refresh and self.session.has_rows(self.relation)
 
-    def write(self) -> BuildResult:
-        self._protect_history()
-        self.sql = render(
+    @classmethod
+    def why_due(cls, subjects: Subjects, model: S) -> str | None:
+        record = subjects.record(model)
+        return _difference(subjects, model, record, cls.window_due(subjects.run, model, record))
+
+    @classmethod
+    def window_due(cls, run: Run, model: S, record: Record) -> Window | None:
+        return run.task.window
+
+    def unchanged(self) -> BuildResult | None:
+        if _difference(self.subjects, self.model, self.before, self.window_due(self.run, self.model, self.before)):
+            return None
+        self.sql = self._render()
+        return BuildResult(mask(self.sql.text.strip()), data_version=self.before.data_version, unchanged=True)
+
+    def _render(self) -> RenderedSql:
+        return render(
             self.project,
             self.model,
             self.task,
@@ -80,20 +101,34 @@ class DatabaseMaterializer(Materializer[S]):
             is_incremental=lambda: self.model.adds_to_history and self.has_history,
             model_fields=lambda: self.session.fields(self.relation) if self.draft.stored else "",
         )
+
+    def write(self) -> BuildResult:
+        self._protect_history()
+        self.sql = self._render()
         if not (is_done := self.is_done()):
+            self.effort = effort_for(self.task, is_increment=self.model.is_incremental and self.has_history)
+            fingerprinter = Fingerprinter(self.subjects, self.model, self.before.fingerprint, self.task.window)
+            self.note(fingerprint=fingerprinter.take(self.effort))
             self.copies = self.inputs.copy(self.sessions, self.sql, self.batch_request)
         self.checks.fetch(self.sessions)
-        if is_done or (self.inputs.deliveries.nothing_waited and not self.has_memory):
-            if self.stored_record and self.before.code_version != self.model.code_version:
-                name = self.model.name
-                self.log.warning(
-                    f"No new rows wait for {name}, so its edit takes effect with the next, or --full-refresh."
-                )
-            result = BuildResult(rows_written=0, check_results=self.checks.enforce(self.relation))
-        else:
-            self.note(received=self.inputs.deliveries.receipts(self.before))
-            result = self.publish()
-        return replace(result, sql=mask(self.sql.text.strip()))
+        deliveries = self.inputs.deliveries
+        if is_done or (deliveries.nothing_waited and not self.has_memory):
+            return self._left_as_it_is()
+        self.note(received=deliveries.receipts(self.before), **({"fingerprint": None} if deliveries.more_wait else {}))
+        result = self.publish()
+        return replace(result, sql=mask(self.sql.text.strip()), data_version=self.record.data_version)
+
+    def _left_as_it_is(self) -> BuildResult:
+        if edit_waits := bool(self.stored_record and self.before.code_version != self.model.code_version):
+            name = self.model.name
+            self.log.warning(f"No new rows wait for {name}, so its edit takes effect with the next, or --full-refresh.")
+        return BuildResult(
+            sql="" if edit_waits else mask(self.sql.text.strip()),
+            rows_written=0,
+            data_version=self.before.data_version,
+            edit_waits=edit_waits,
+            check_results=self.checks.enforce(self.relation),
+        )
 
     def is_done(self) -> bool:
         """Whether there is nothing to write, as when a first try committed and failed only afterwards."""
@@ -121,6 +156,15 @@ class DatabaseMaterializer(Materializer[S]):
     def batch_request(self, producer: str) -> BatchRequest:
         starts_over = self.before.emptied or self.is_refresh
         return BatchRequest(self.model, self.before.received.get(producer), not self.draft.stored, starts_over)
+
+    def written(self) -> Subject:
+        return StoredTable(self.session.inspector, self.draft.relation, {})
+
+    def mark_output(self) -> Subject:
+        written = self.written()
+        is_view = isinstance(written, Versioned)
+        self.note(**with_output(self.record.fingerprint, written.marks(self.effort), self.task.uuid, is_view=is_view))
+        return written
 
     def note(self, **fields: Any) -> None:
         self.record = self.record.changed(**fields)
@@ -165,6 +209,11 @@ class DatabaseMaterializer(Materializer[S]):
         return None
 
 
+def _difference(subjects: Subjects, model: Model, record: Record, window: Window | None) -> str | None:
+    own = subjects.stored(model.connection, subjects.project.resolver.relation(model))
+    return Fingerprinter(subjects, model, record.fingerprint, window).difference(own)
+
+
 class QueryMaterializer(DatabaseMaterializer[S]):
     """For a model whose rows are those of one query."""
 
@@ -174,8 +223,10 @@ class QueryMaterializer(DatabaseMaterializer[S]):
                 rows = self.store(query.text)
             check_results = self.test()
             self.relay(self.draft.relation)
+            written = self.mark_output()
             records.publish(self.draft, self.record, self.stored_record)
             self.draft.afterwards(self.drop_unused_side_tables)
+        self.subjects.published(self.model, written)
         return BuildResult(rows_written=rows, check_results=check_results)
 
     @abstractmethod

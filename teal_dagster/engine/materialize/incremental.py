@@ -9,13 +9,25 @@ from teal_dagster.engine.materialize.strategies import STRATEGIES, Append
 from teal_dagster.engine.materialize.table import TableMaterializer
 from teal_dagster.engine.materialize.window import ReplaceWindow, built_until, newest_built, window_for
 from teal_dagster.engine.results import BuildResult
+from teal_dagster.engine.run import Run
 from teal_dagster.engine.schema_changes import Batch, may_retype
+from teal_dagster.engine.state.record import Record
 from teal_dagster.engine.transfer.batch_store import BatchStore
 from teal_dagster.errors import TealError
+from teal_dagster.project.model import SqlModel
+from teal_dagster.project.partitions import Window
 
 
 class IncrementalMaterializer(TableMaterializer):
     has_memory = True
+
+    @classmethod
+    def window_due(cls, run: Run, model: SqlModel, record: Record) -> Window | None:
+        return (
+            window_for(run.project, model, run.task, record.built_until)
+            if model.profile.partition_by
+            else run.task.window
+        )
 
     def write(self) -> BuildResult:
         if not self.model.profile.partition_by:
@@ -50,6 +62,13 @@ class IncrementalMaterializer(TableMaterializer):
             rebuilt = bool(batches.log or (self.is_refresh and self.draft.stored))
             self.note(batch_log=batches.begin_epoch(rebuilt=rebuilt))
         return written
+
+    def row_count(self, result: BuildResult) -> int | None:
+        """An increment's cost must not grow with its table."""
+        inspector = self.session.inspector
+        if self.has_history and not (inspector.counts_quickly or inspector.is_small(self.relation)):
+            return None
+        return super().row_count(result)
 
     def _strategy(self) -> Append:
         model, partitions, window = self.model, self.project.partitions, self.task.window

@@ -7,6 +7,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from teal_dagster.backends.session import Session
+from teal_dagster.engine.changes.fingerprints import Fingerprinter
+from teal_dagster.engine.changes.marks import Versioned
+from teal_dagster.engine.changes.subjects import Subjects
 from teal_dagster.engine.materialize.base import Materializer
 from teal_dagster.engine.result_store import ResultDraft
 from teal_dagster.engine.results import BuildResult
@@ -43,9 +46,37 @@ class PythonMaterializer(Materializer[RawModel]):
                     pass
             yield
 
+    @classmethod
+    def why_due(cls, subjects: Subjects, model: RawModel) -> str | None:
+        record, own = subjects.record(model), None
+        if model.profile.inputs is not None and model.python is not None:
+            stored = PythonResult(subjects.run, model, lambda _: None)
+            stored.record = record
+            own = Versioned(stored.exists and record.data_version)
+        elif model.profile.inputs is not None:
+            return "has its function outside the project"
+        return Fingerprinter(subjects, model, record.fingerprint, None).difference(own)
+
+    def unchanged(self) -> BuildResult | None:
+        with self._subjects() as subjects:
+            if self.request.executor or self.why_due(subjects, self.model):
+                return None
+            return BuildResult(data_version=subjects.record(self.model).data_version, unchanged=True)
+
+    @contextmanager
+    def _subjects(self) -> Iterator[Subjects]:
+        model, models = self.model, self.project.models
+        named = [models[name] for name in (*model.reads, *(model.profile.inputs or ())) if name in models]
+        names = {name for one in (model, *named) for name in (one.connection, home_connection(self.project, one))}
+        with self.run.sessions(names if model.profile.inputs is not None else (), self.log.warning) as sessions:
+            yield Subjects(self.run, sessions)
+
     def write(self) -> BuildResult:
         stored, is_relay = PythonResult(self.run, self.model, self.log.warning), self.model.name in relays(self.project)
         before = stored.record if is_relay else Record()
+
+        with self._subjects() as subjects:
+            fingerprint = Fingerprinter(subjects, self.model, None, None).take(self.effort)
 
         def batch_request(producer: str) -> BatchRequest:
             return BatchRequest(self.model, before.received.get(producer), starts_over=self.is_refresh)
@@ -57,10 +88,19 @@ class PythonMaterializer(Materializer[RawModel]):
                 value = call(self.project.root, self.model, context, self.request.executor)
                 draft, saved = stack.enter_context(stored.draft(value))
             result = self._test(draft)
-            self._publish(stored, draft, saved, before if is_relay else None)
+            # What returns nothing has its effects elsewhere.
+            version = self.run.task.uuid if saved.kind == "none" else saved.digest
+            record = Record(
+                materialization=self.model.kind,
+                code_version=self.model.code_version,
+                result=saved,
+                fingerprint=fingerprint and fingerprint.changed(output=Versioned(version).marks(self.effort)),
+                data_version=version,
+            )
+            self._publish(stored, draft, record, before if is_relay else None)
         # Under the lock, since for most functions this is the only receipt.
         self.inputs.deliveries.acknowledge()
-        return result
+        return replace(result, data_version=version)
 
     def _test(self, draft: ResultDraft) -> BuildResult:
         columns = {field.name: str(field.type) for field in draft.reader.schema}
@@ -73,10 +113,11 @@ class PythonMaterializer(Materializer[RawModel]):
             rows = ArrowRows(draft.reader).copy_to(session, "_teal_result") if draft.is_frame else None
             return replace(result, check_results=self.checks.enforce(rows))
 
-    def _publish(self, stored: PythonResult, draft: ResultDraft, saved: SavedResult, relay_read: Record | None) -> None:
+    def _publish(self, stored: PythonResult, draft: ResultDraft, record: Record, relay_read: Record | None) -> None:
         """Make a saved file the newest result. For a relay, its batch and its receipts are stored in the same step."""
         model, deliveries = self.model, self.inputs.deliveries
-        record = Record(materialization=model.kind, code_version=model.code_version, result=saved)
+        saved = record.result
+        assert saved
         with self.run.session(stored.connection, self.log.warning) as session:
             records.prepare(self.run, session)
             with session.turn(stored.relation):

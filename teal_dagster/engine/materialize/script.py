@@ -64,6 +64,10 @@ class ScriptMaterializer(DatabaseMaterializer[ScriptModel]):
         if result:
             self.keep_side_table(table)
             self.relay(result)
+        if self.model.profile.inputs is not None and self.session.kind(self.relation) == "table":
+            self.mark_output()
+        else:
+            self.note(data_version=self.task.uuid)
         records.write(self.session, self.relation, self.record, self.stored_record)
         self.drop_unused_side_tables()
         # Last, since creating a table commits on some databases.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from teal_dagster.engine.changes.marks import Subject, Versioned
 from teal_dagster.engine.materialize.database import QueryMaterializer
 from teal_dagster.engine.results import BuildResult
 from teal_dagster.project.model import ViewModel
@@ -14,6 +15,11 @@ class ViewMaterializer(QueryMaterializer[ViewModel]):
             lasting = self.project.resolver.copy_table(self.model, self.project.models[name])
             self.fill(self.keep_side_table(lasting), copy)
         self.draft.replace_view(query)
+
+    def written(self) -> Subject:
+        found = self.session.inspector.views(self.draft.relation)
+        named = (sql for one, sql in found.items() if str(one).lower() == str(self.draft.relation).lower())
+        return Versioned(next(named, None))
 
     def row_count(self, result: BuildResult) -> None:
         """Counting a view would run its query."""

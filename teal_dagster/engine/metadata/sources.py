@@ -23,7 +23,7 @@ from teal_dagster.project.partitions import Window
 from teal_dagster.project.plain_query import qualified_tables
 from teal_dagster.project.project import Project
 from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA
-from teal_dagster.project.table_names import parse, tables_in
+from teal_dagster.project.table_names import file_paths, parse, tables_in
 from teal_dagster.secrets import mask_name, mask_path
 from teal_dagster.teckel.model import OutputModel
 
@@ -31,8 +31,6 @@ from teal_dagster.teckel.model import OutputModel
 _ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
 ANY_TASK = Task("TaskID", "TaskUUID", window=Window(_ANY_MOMENT, _ANY_MOMENT))
 _SYSTEM_SCHEMAS = {"information_schema", "pg_catalog", BOOKKEEPING_SCHEMA}
-_FILE_READER = re.compile(r"read_?(csv|parquet|n?d?json|xlsx|text|blob|avro)\w*|(parquet|delta|iceberg)_scan|st_read")
-_FILE_NAME = re.compile(r".*\.(csv|tsv|parquet|n?d?jsonl?|xlsx)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)
 _URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
 
 
@@ -81,15 +79,8 @@ def _model_names(project: Project) -> frozenset[str]:
 
 
 def named_by(table: exp.Table, default_schema: str) -> Iterator[ExternalSource]:
-    inner = table.this
-    if isinstance(inner, exp.Func):
-        name = inner.name if isinstance(inner, exp.Anonymous) else inner.sql_name()
-        first = next(inner.iter_expressions(), None)
-        if _FILE_READER.fullmatch(name.lower()) and first:
-            paths = first.expressions if isinstance(first, exp.Array) else [first]
-            yield from (_file(path.name) for path in paths if path.is_string)
-    elif isinstance(inner, exp.Identifier) and inner.quoted and not table.db and _FILE_NAME.fullmatch(table.name):
-        yield _file(table.name)
+    if isinstance(table.this, exp.Func) or file_paths(table):
+        yield from map(_file, file_paths(table, all_or_none=False))
     elif table.name and table.db.lower() not in _SYSTEM_SCHEMAS and (table.db or not table.name.startswith("pg_")):
         parts = [part.name if part.args.get("quoted") else part.name.lower() for part in table.parts]
         yield ExternalSource("table", tuple(map(mask_name, parts if table.db else [default_schema, *parts])))

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import glob
-import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from teal_dagster.backends.session import Session
 from teal_dagster.datafiles.reader import read_written
+from teal_dagster.engine.folders import file_digest
 from teal_dagster.engine.run import Run
+from teal_dagster.engine.state.record import Record
 from teal_dagster.errors import TealError
 from teal_dagster.teckel.model import OutputModel
 
@@ -54,7 +55,7 @@ class OutputFiles:
     def _types(self) -> Types | None:
         if recorded := self._recorded():
             content = self.pending if self.pending.exists() else self.data
-            return recorded.get(_digest(content)) if content.exists() else None
+            return recorded.get(file_digest(content)) if content.exists() else None
         # Format 1 stored them with the Python results.
         with self.run.result_store.open(self.run.result_path(self.model)) as saved:
             return saved.value() if saved and not saved.is_frame else None
@@ -69,6 +70,16 @@ class OutputFiles:
         except (ValueError, TypeError):
             raise TealError(f"E-IO-001: {path} is damaged. Remove it, and run {self.model.name} again.") from None
 
+    @property
+    def record(self) -> Record:
+        """Of its last build. One that is missing or damaged only costs another build."""
+        with suppress(OSError, ValueError):
+            return Record.model_validate_json((self.aside / "record").read_bytes())
+        return Record()
+
+    def save_record(self, record: Record) -> None:
+        (self.aside / "record").write_text(record.model_dump_json(exclude_defaults=True))
+
     def has_types(self) -> bool:
         return bool(self._recorded() or self._types())
 
@@ -78,9 +89,9 @@ class OutputFiles:
         if self.file.format == "parquet":
             yield
             return
-        entry, before = {_digest(new): types}, self._recorded()
+        entry, before = {file_digest(new): types}, self._recorded()
         if not before and self.data.exists() and (saved := self._types()):
-            before = {_digest(self.data): saved}
+            before = {file_digest(self.data): saved}
         self._record(before | entry)
         yield
         self._record(entry)
@@ -94,8 +105,3 @@ class OutputFiles:
 def read_parquet(session: Session, files: list[Path]) -> str:
     paths = ", ".join(session.literal(glob.escape(str(file))) for file in files)
     return f"SELECT * FROM read_parquet([{paths}], hive_partitioning = false, union_by_name = true)"
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

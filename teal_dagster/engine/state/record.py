@@ -69,8 +69,37 @@ class SavedResult(Stored):
     #: The local folder that held all results when it was saved, and its path below that.
     base: str
     path: str
+    #: Of its rows or its value.
+    digest: str = ""
     #: For each other connection, a digest of the database that it stood for.
     databases: dict[str, str] = Field(default_factory=dict)
+
+
+class Analysis(Stored):
+    """What a piece of SQL reads, besides the project's models."""
+
+    tables: tuple[tuple[str, ...], ...] = ()
+    files: tuple[str, ...] = ()
+    #: Those that only a database's catalog can vouch for.
+    unknown_functions: tuple[str, ...] = ()
+    #: Why it may read more than this.
+    doubt: str = ""
+    #: Whether the task's name is more than a stamp in the select list.
+    uses_task: bool = False
+
+
+class Fingerprint(Stored):
+    """All that a build's rows, or a test's result, depended on."""
+
+    #: A digest of the rendered SQL and of the profile keys that shape rows.
+    code: str
+    analysis: Analysis = Analysis()
+    settings: str = ""
+    task: str = ""
+    window: tuple[float, float] | None = None
+    #: The marks of each table, view and file that it read, and of what it wrote.
+    inputs: dict[str, str] = Field(default_factory=dict)
+    output: str = ""
 
 
 class Swap(Stored):
@@ -97,6 +126,11 @@ class Record(Stored):
     #: The end of the newest partition that was built.
     built_until: datetime | None = None
     result: SavedResult | None = None
+    fingerprint: Fingerprint | None = None
+    #: Follows the rows, for Dagster.
+    data_version: str = ""
+    #: In the one record of a project's tests: what each last passed on.
+    passes: dict[str, Fingerprint] = Field(default_factory=dict)
     pending: Swap | None = None
 
     @classmethod

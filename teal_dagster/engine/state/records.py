@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 
 from teal_dagster.backends.draft import Draft, open_draft
 from teal_dagster.backends.session import Session
@@ -30,7 +31,7 @@ def prepare(run: Run, session: Session) -> None:
 
 def read(session: Session, relation: Relation) -> Record | None:
     """Called under the model's lock. Finishes what a run that died around a swap left open."""
-    record = _stored(session, relation)
+    record = _one(session, relation)
     if not (record and record.pending):
         return record
     swapped = open_draft(session, relation).was_published(record.pending.proof)
@@ -41,22 +42,29 @@ def read(session: Session, relation: Relation) -> Record | None:
 
 def peek(session: Session, relation: Relation) -> Record:
     """Read without the model's lock, and write nothing."""
-    record = (_stored(session, relation) if session.kind(TABLE) else None) or Record()
-    return record.pending.old if record.pending else record
+    return _without_pending((_one(session, relation) if session.kind(TABLE) else None) or Record())
 
 
-def _stored(session: Session, relation: Relation) -> Record | None:
-    columns = "format_version, materialization, code_version, state"
-    for version, materialization, code_version, state in session.rows(
-        f"SELECT {columns} FROM {session.latest(TABLE)} WHERE model = {_key(session, relation)}"
+def _without_pending(record: Record) -> Record:
+    """Which side of an unfinished swap is true, only the lock's holder can tell."""
+    return record.pending.old.changed(fingerprint=None) if record.pending else record
+
+
+def _one(session: Session, relation: Relation) -> Record | None:
+    return next((record for _, record in _stored(session, f"model = {_key(session, relation)}")), None)
+
+
+def _stored(session: Session, condition: str) -> Iterator[tuple[str, Record]]:
+    columns = "model, format_version, materialization, code_version, state"
+    for name, version, materialization, code_version, state in session.rows(
+        f"SELECT {columns} FROM {session.latest(TABLE)} WHERE {condition}"
     ):
         if version > FORMAT_VERSION:
             raise TealError(
-                f"{relation} was built by a later teal-dagster: its record has format {version}, and this release "
+                f"{name} was built by a later teal-dagster: its record has format {version}, and this release "
                 f"reads up to {FORMAT_VERSION}. Upgrade teal-dagster."
             )
-        return Record.parse(version, materialization, code_version, json.loads(state))
-    return None
+        yield name, Record.parse(version, materialization, code_version, json.loads(state))
 
 
 def publish(draft: Draft, record: Record, before: Record | None) -> None:
@@ -90,7 +98,6 @@ def key(relation: Relation) -> str:
     return str(relation).lower()
 
 
-def code_versions(session: Session) -> dict[str, str]:
-    """Return them by key, and write nothing."""
-    query = f"SELECT model, code_version FROM {session.latest(TABLE)}"
-    return dict(session.rows(query)) if session.kind(TABLE) else {}
+def peek_all(session: Session) -> dict[str, Record]:
+    """Like `peek`, for every record by its key."""
+    return {name: _without_pending(record) for name, record in _stored(session, "1 = 1")} if session.kind(TABLE) else {}

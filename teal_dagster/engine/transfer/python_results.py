@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import quote
@@ -38,6 +38,12 @@ class PythonResult:
             return self.record.result.kind == "frame"
         with self.open() as file:
             return bool(file and file.is_frame)
+
+    @property
+    def exists(self) -> bool:
+        with suppress(TealError), self.open() as file:
+            return file is not None
+        return False
 
     @contextmanager
     def open(self) -> Iterator[ResultFile | None]:
@@ -76,10 +82,10 @@ class PythonResult:
     def draft(self, value: object) -> Iterator[tuple[ResultDraft, SavedResult]]:
         """Write a file that no record names yet."""
         store, path = self.run.result_store, f"{self._stem()}.{new_token()}.arrow"
-        with self.run.draft_result(path, self.model, value) as draft:
+        with self.run.draft_result(path, value) as draft:
             kind: ResultKind = "frame" if draft.is_frame else "none" if value is None else "value"
             base = store.folder if store.is_local else ""
-            yield draft, SavedResult(kind=kind, base=base, path=path, databases=self._databases())
+            yield draft, SavedResult(kind=kind, base=base, path=path, digest=draft.digest, databases=self._databases())
 
     def remove_others(self, current: SavedResult | None) -> bool:
         """Called under the model's lock. Return whether there was a result of format 1."""
@@ -93,7 +99,9 @@ class PythonResult:
             return self.run.result_store.remove(self.run.result_path(self.model))
         with self.run.session(self.connection, self.notify) as session, session.turn(self.relation):
             if before := records.read(session, self.relation):
-                records.write(session, self.relation, before.changed(result=None, code_version=""), before)
+                records.write(
+                    session, self.relation, before.changed(result=None, code_version="", fingerprint=None), before
+                )
             self.remove_others(None)
         return True
 

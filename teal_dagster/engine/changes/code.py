@@ -1,0 +1,96 @@
+"""What decides a model's or a test's rows, besides what it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from teal_dagster.engine.changes.analysis import MODEL_SCHEMA, STAMP
+from teal_dagster.engine.changes.marks import Files, digest
+from teal_dagster.engine.rendering import render
+from teal_dagster.engine.run import backend_class
+from teal_dagster.engine.task import Task
+from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
+from teal_dagster.project.model import Model, SqlModel
+from teal_dagster.project.partitions import Window
+from teal_dagster.project.project import Project
+
+#: The keys of a profile that change no row.
+_NOT_SHAPING = {
+    "name",
+    "description",
+    "tags",
+    "owners",
+    "tests",
+    "columns",
+    "retries",
+    "asset_deps",
+    "raw_upstreams",
+    "lookback",
+}
+_NOT_SHAPING |= {"full_refresh", "connection"}
+_ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
+_TASK_NAMES = {"TaskID", "TaskUUID", "InstanceName", "InstanceUUID"}
+
+
+@dataclass(frozen=True)
+class Code:
+    digest: str
+    #: Each form of its SQL, with stand-ins for the models, the task and the window.
+    queries: Sequence[str] = ()
+    #: Whether the template does more with the task's name than print it.
+    follows_task: bool = False
+
+
+@dataclass(frozen=True)
+class _Stamped(Task):
+    @property
+    def instance_uuid(self) -> str:
+        return f"{STAMP}3"
+
+
+def code_of(project: Project, node: Model | Check, task: Task) -> Code:
+    if isinstance(node, ColumnCheck):
+        is_scd2 = project.models[node.model].profile.strategy == "scd2"
+        return Code(digest(node.column, node.rule, node.values, node.parent, node.parent_column, is_scd2))
+    profile = (
+        node.profile.model_dump_json(exclude=_NOT_SHAPING, exclude_defaults=True) if isinstance(node, Model) else ""
+    )
+    if not isinstance(node, SqlModel | SqlCheck):
+        assert isinstance(node, Model)
+        return Code(digest(profile, node.code, sorted(node.reads), _python_context(project, node, task)))
+    window = Window(_ANY_MOMENT, _ANY_MOMENT)
+    queries = _rendered(
+        project, node, _Stamped(**vars(replace(task, name=f"{STAMP}1", uuid=f"{STAMP}2", window=window)))
+    )
+    follows_task = False
+    if node.template.names.keys() & _TASK_NAMES:
+        printed = _rendered(project, node, replace(task, window=window))
+        follows_task = printed != [_with_task(query, task) for query in queries]
+    return Code(digest(profile, queries), queries, follows_task)
+
+
+def _rendered(project: Project, node: SqlModel | SqlCheck, task: Task) -> list[str]:
+    backend = backend_class(project, node.connection)
+    names = [*node.reads, node.name if isinstance(node, Model) else node.model]
+    references = {name: f"{MODEL_SCHEMA}.{backend.quote(name)}" for name in names}
+    adds = isinstance(node, Model) and node.adds_to_history and node.uses("IsIncremental")
+    return [
+        render(project, node, task, references=references, is_incremental=incremental.__bool__).text.strip()
+        for incremental in ((False, True) if adds else (False,))
+    ]
+
+
+def _with_task(query: str, task: Task) -> str:
+    for number, value in enumerate((task.name, task.uuid, task.instance_uuid), 1):
+        query = query.replace(f"{STAMP}{number}", value)
+    return query
+
+
+def _python_context(project: Project, model: Model, task: Task) -> object:
+    """A function can import the files beside it, and gets the input data if it has no upstream."""
+    if model.language != "python":
+        return None
+    helpers = Files((project.root / model.file).parent.rglob("*.py"), project.root)
+    return helpers.content, None if model.reads else task.input
