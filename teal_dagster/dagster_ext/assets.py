@@ -113,7 +113,10 @@ class AssetFactory:
         project = self.project
         travelling = {self.key(name): project.models[name] for node in nodes for name in handovers(project, node)}
         tags = {CORES_TAG: str(project.config.cores)}
+        pool = None
         if isinstance(model := nodes[0], Model):
+            pool = model.profile.pool or None
+            tags |= dict.fromkeys(model.profile.tags, "")
             tags[MODEL_TAG] = f"{self.names.run_resource} {model.name}"
             tags |= {PYTHON_TAG: "true"} if model.language == "python" else {}
         # Built without the decorators, which derive names that can clash and take several times as long.
@@ -125,6 +128,7 @@ class AssetFactory:
             required_resource_keys={self.names.run_resource},
             tags=tags,
             retry_policy=retry_policy,
+            pool=pool,
         )
 
     def _in(self, producer: Model | None) -> dg.In:

@@ -77,11 +77,17 @@ def _fail_dead_runs(instance: dg.DagsterInstance) -> None:
     for file in list(folder.glob("*")) if folder else ():
         with suppress(Timeout), FileLock(file, timeout=0):
             if run := instance.get_run_by_id(file.name):
-                if not run.is_finished:
-                    instance.report_run_failed(
-                        run, "The run's process ended without a word. No write was left half done."
-                    )
+                fail_dead_run(instance, run)
                 file.unlink(missing_ok=True)
+
+
+def fail_dead_run(instance: dg.DagsterInstance, run: dg.DagsterRun) -> None:
+    if run.is_finished:
+        return
+    # Or the next run would wait for the slots in pools that this one held.
+    if instance.event_log_storage.supports_global_concurrency_limits:
+        instance.event_log_storage.free_concurrency_slots_for_run(run.run_id)
+    instance.report_run_failed(run, "The run's process ended without a word. No write was left half done.")
 
 
 def _write_settings(home: Path) -> None:

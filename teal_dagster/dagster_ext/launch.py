@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import uuid
 from contextlib import ExitStack
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
@@ -18,8 +20,10 @@ from dagster._core.types.loadable_target_origin import LoadableTargetOrigin
 from teal_dagster.dagster_ext.definitions import definitions_for
 from teal_dagster.dagster_ext.instance import alive, open_instance
 from teal_dagster.dagster_ext.names import Names
+from teal_dagster.dagster_ext.probe import specs_for as specs_for
 from teal_dagster.dagster_ext.progress import Progress
 from teal_dagster.dagster_ext.specs import Specs
+from teal_dagster.dagster_ext.watchdog import watched
 from teal_dagster.engine.launching import LaunchRequest, Listener
 from teal_dagster.project.project import Project
 
@@ -35,7 +39,9 @@ class _SelectedJob(InMemoryJob):
 
 def launch(project: Project, request: LaunchRequest, listener: Listener) -> bool:
     """Return whether the run succeeded."""
-    specs = Specs(Names(project))
+    specs = (
+        Specs(Names(project)) if request.ephemeral else specs_for(project, partial(listener.logged, logging.WARNING))
+    )
     partitioned = any(model.profile.partition_by for model in request.models)
     tags = specs.calendar.tags(request.partition) if specs.calendar and (partitioned or request.partition) else {}
     job = definitions_for(specs, request.models, request.checks).resolve_job_def(specs.names.job)
@@ -44,6 +50,8 @@ def launch(project: Project, request: LaunchRequest, listener: Listener) -> bool
         instance = stack.enter_context(open_instance(project.root, ephemeral=request.ephemeral))
         frames_path = stack.enter_context(TemporaryDirectory()) if request.ephemeral else ""
         stack.enter_context(alive(instance, run_id := str(uuid.uuid4())))
+        if not request.ephemeral:
+            stack.enter_context(watched(project.root, run_id))
         run = _create_run(run_id, instance, job, specs, request, _run_config(specs.names, request, frames_path), tags)
         instance.add_event_listener(run.run_id, progress.on_entry)
         succeeded = False
@@ -76,7 +84,7 @@ def _create_run(
     whole = (len(request.models), len(request.checks)) == (len(project.models), len(project.checks))
     # The UI finds a run's definitions by the name of their code location.
     target = LoadableTargetOrigin(executable_path=sys.executable, module_name="teal_dagster")
-    location = ManagedGrpcPythonEnvCodeLocationOrigin(target, specs.names.job)
+    location = ManagedGrpcPythonEnvCodeLocationOrigin(target, Names(project).job)
     return instance.create_run(
         job_name=job.name,
         run_id=run_id,

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from contextvars import ContextVar
 
 import dagster as dg
 
@@ -19,10 +21,14 @@ from teal_dagster.project.model import Model
 from teal_dagster.teckel.model import OutputModel
 
 _FILES = "files"
+#: Hears how each project is named, while `probe` runs a definitions.py.
+on_naming: ContextVar[Callable[[Names, TealTranslator | None], None] | None] = ContextVar("on_naming", default=None)
 
 
 class Specs:
     def __init__(self, names: Names, translator: TealTranslator | None = None) -> None:
+        if listener := on_naming.get():
+            listener(names, translator)
         self.names, self.project, self.translator = names, names.project, translator
         self.calendar = Calendar(self.project.partitions) if self.project.partitions else None
         self._specs: dict[str, dg.AssetSpec] = {}

@@ -139,7 +139,9 @@ class Model(ABC):
     @cached_property
     def code_version(self) -> str:
         """A digest of its code and its profile."""
-        profile = self.profile.model_dump_json(exclude={"name", "description", "tags", "owners"}, exclude_defaults=True)
+        profile = self.profile.model_dump_json(
+            exclude={"name", "description", "tags", "owners", "pool"}, exclude_defaults=True
+        )
         return hashlib.sha256("\0".join([*self.code, profile]).encode()).hexdigest()[:16]
 
 

@@ -85,6 +85,7 @@ def _matching(pattern: str, rule: str) -> AfterValidator:
 
 # What Dagster accepts.
 Tag = Annotated[str, _matching(r"[\w.-]{1,63}", "Each of 'tags' is up to 63 letters, digits, '_', '-' and '.'")]
+Pool = Annotated[str, _matching(r"(?u:\S*)", "'pool' is a name with no spaces")]
 Owner = Annotated[
     str,
     _matching(
@@ -119,6 +120,7 @@ class ModelProfile(Section):
     asset_deps: Many[str] = ()
     tags: Many[Tag] = ()
     owners: Many[Owner] = ()
+    pool: Pool = ""
 
     def over(self, other: ModelProfile) -> ModelProfile:
         """Merge with the profile in the model's file: this one wins for each key, but true wins for the flags."""

@@ -22,6 +22,7 @@ _NOT_SHAPING = {
     "description",
     "tags",
     "owners",
+    "pool",
     "tests",
     "columns",
     "retries",
