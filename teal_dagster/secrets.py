@@ -6,8 +6,9 @@ import json
 import re
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from operator import methodcaller
 from typing import Any
@@ -100,14 +101,28 @@ def _is_name(word: str) -> bool:
     return word in _names and not any(word in secret.lower() for secret in tuple(_known))
 
 
+_copies: ContextVar[Mapping[str, Any] | None] = ContextVar("copies", default=None)
+
+
+@contextmanager
+def copying_prints(streams: Mapping[str, Any]) -> Iterator[None]:
+    """Also write what this thread prints under `masking_prints` to the streams named "stdout" and "stderr"."""
+    token = _copies.set(streams)
+    try:
+        yield
+    finally:
+        _copies.reset(token)
+
+
 class _MaskedStream:
-    def __init__(self, stream: Any) -> None:
-        self.inner, self.users = stream, 0
+    def __init__(self, stream: Any, name: str) -> None:
+        self.inner, self.role, self.users = stream, name, 0
 
     def write(self, text: Any) -> Any:
         if not isinstance(text, str):
             return self.inner.write(text)
-        self.inner.write(mask(text))
+        for stream in filter(None, [self.inner, (_copies.get() or {}).get(self.role)]):
+            stream.write(mask(text))
         return len(text)
 
     def writelines(self, lines: Iterable[str]) -> None:
@@ -124,7 +139,7 @@ def masking_prints() -> Iterator[None]:
     with _streams_lock:
         for name in ("stdout", "stderr"):
             stream = getattr(sys, name)
-            streams[name] = stream if isinstance(stream, _MaskedStream) else _MaskedStream(stream)
+            streams[name] = stream if isinstance(stream, _MaskedStream) else _MaskedStream(stream, name)
             streams[name].users += 1
             setattr(sys, name, streams[name])
     try:

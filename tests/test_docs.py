@@ -69,5 +69,6 @@ def test_links(page):
 
 
 def test_only_three_modules_use_dagsters_internals():
-    users = {path.stem for path in REPOSITORY.glob("teal_dagster/**/*.py") if "dagster._" in path.read_text()}
+    files = (path for path in REPOSITORY.glob("teal_dagster/**/*.py") if "dagster._" in path.read_text())
+    users = {path.relative_to(REPOSITORY / "teal_dagster/dagster_ext").with_suffix("").parts[0] for path in files}
     assert users == {"executor", "event_log", "launch"}

@@ -24,7 +24,8 @@ _POLL_SECONDS = 0.05
 class SharedFile(ABC):
     _all: ClassVar[dict[Path | str, SharedFile]] = {}
     _state = threading.Condition()
-    _waiting_for_other_runs = 0
+    #: How many threads wait for another run's file, run code that may open ours, or need ours to stay locked.
+    _wishes: ClassVar[Counter[str]] = Counter()
 
     def __init__(self, path: Path | str) -> None:
         self.path = path
@@ -42,6 +43,30 @@ class SharedFile(ABC):
     def at(cls, path: Path | str) -> SharedFile:
         with cls._state:
             return cls._all.setdefault(path, cls(path))
+
+    @classmethod
+    def lending(cls) -> AbstractContextManager[None]:
+        """While the block runs, close each file as soon as it is idle, so that another process can open it."""
+        return cls._wishing("lend")
+
+    @classmethod
+    def not_lending(cls) -> AbstractContextManager[None]:
+        return cls._wishing("keep")
+
+    @classmethod
+    @contextmanager
+    def _wishing(cls, wish: str) -> Iterator[None]:
+        def count(change: int) -> None:
+            with cls._state:
+                cls._wishes[wish] += change
+                for file in cls._all.values():
+                    file._close_if_idle()
+
+        count(1)
+        try:
+            yield
+        finally:
+            count(-1)
 
     @contextmanager
     def use(self, backend: Backend, notify: Callable[[str], None], *, alone: bool) -> Iterator[Any]:
@@ -85,7 +110,8 @@ class SharedFile(ABC):
                 self._close_if_idle()
 
     def _close_if_idle(self) -> None:
-        wanted_elsewhere = self._waiting_for_other_runs and isinstance(self.path, Path)
+        wishes = self._wishes
+        wanted_elsewhere = (wishes["wait"] or (wishes["lend"] and not wishes["keep"])) and isinstance(self.path, Path)
         if self._handle is not None and not self._users and (wanted_elsewhere or not self._keepers):
             self._handle = None
             self.set_up_for.clear()
@@ -113,16 +139,9 @@ class SharedFile(ABC):
         if taken(0):
             return
         notify(f"Waiting for another run to finish with {self.path}")
-        with self._state:
-            SharedFile._waiting_for_other_runs += 1
-            for file in self._all.values():
-                file._close_if_idle()
-        try:
+        with self._wishing("wait"):
             while not taken(_POLL_SECONDS):
                 backend.raise_if_cancelled()
-        finally:
-            with self._state:
-                SharedFile._waiting_for_other_runs -= 1
 
     @abstractmethod
     def connect(self, backend: Backend, notify: Callable[[str], None]) -> AbstractContextManager[Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -13,6 +12,7 @@ import dagster as dg
 from teal_dagster.dagster_ext import automation
 from teal_dagster.dagster_ext.assets import AssetFactory
 from teal_dagster.dagster_ext.executor import teal_executor
+from teal_dagster.dagster_ext.garbage import fewer_collections
 from teal_dagster.dagster_ext.io_managers import io_manager
 from teal_dagster.dagster_ext.names import Names
 from teal_dagster.dagster_ext.resources import duckdb_resource, run_resource
@@ -26,17 +26,15 @@ from teal_dagster.project.checks import Check
 from teal_dagster.project.model import Model, RawModel
 from teal_dagster.project.project import Project
 
-# Definitions are many small objects that all stay. At Python's default, fruitless searches for garbage among them
-# take a quarter of a load.
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
-
+@fewer_collections()
 def teal_definitions(
     project: str | os.PathLike[str] | Project,
     *,
     executors: Mapping[str, Executor] | None = None,
     translator: TealTranslator | None = None,
     key_prefix: str | Sequence[str] | None = None,
+    executor: dg.ExecutorDefinition | None = teal_executor,
 ) -> dg.Definitions:
     """Load a Teal project as assets, asset checks, IO managers, jobs, schedules and sensors.
 
@@ -45,14 +43,13 @@ def teal_definitions(
         executors: For raw assets by `stage.name`, a function to call in place of the one in the asset's file.
         translator: Adjusts each asset's spec.
         key_prefix: Goes before each key and name, so that two projects can share a code location.
+        executor: Runs the steps. With None, that is left to the definitions that these are merged with.
 
     Example:
         .. code-block:: python
 
             defs = teal_definitions(Path(__file__).parent)
     """
-    if 0 < gc.get_threshold()[0] < _ALLOCATIONS_BETWEEN_COLLECTIONS:
-        gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     if not isinstance(project, Project):
         project = load_project(project)
     for warning in project.warnings:
@@ -71,7 +68,8 @@ def teal_definitions(
         sensors=[automation.sensor(specs, entry) for entry in project.sensors],
     )
     plan = {"teal/plan": plan_of(project).text()}
-    return dg.Definitions.merge(definitions_for(specs, project.models.values(), project.checks, executors, plan), more)
+    main = definitions_for(specs, project.models.values(), project.checks, executors, plan, executor)
+    return dg.Definitions.merge(main, more)
 
 
 def definitions_for(
@@ -80,6 +78,7 @@ def definitions_for(
     checks: Collection[Check],
     executors: Mapping[str, Executor] | None = None,
     metadata: Mapping[str, Any] | None = None,
+    executor: dg.ExecutorDefinition | None = teal_executor,
 ) -> dg.Definitions:
     """Define just these models and checks, and the main job over them."""
     names, project, factory = specs.names, specs.project, AssetFactory(specs, executors or {})
@@ -108,5 +107,5 @@ def definitions_for(
             )
         ],
         resources=resources,
-        executor=teal_executor,
+        executor=executor,
     )

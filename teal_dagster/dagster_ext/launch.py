@@ -65,7 +65,9 @@ def _run_config(names: Names, request: LaunchRequest, frames_path: str) -> dict[
     task = {"task_name": request.task_name, "input_data": request.input_data, "full_refresh": [*request.full_refresh]}
     return {
         "resources": {names.run_resource: {"config": {**task, "changed": request.changed, "frames_path": frames_path}}},
-        "execution": {"config": {"max_concurrent": request.threads, "capture_logs": False}},
+        "execution": {
+            "config": {"max_concurrent": request.threads, "capture_logs": False, "keep_prints": not request.ephemeral}
+        },
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }
 

@@ -11,9 +11,11 @@ from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.failures import reporting
 from teal_dagster.engine.checks.runner import run_checks
 from teal_dagster.engine.materialize.base import BuildRequest
+from teal_dagster.engine.metadata.relative_paths import may_open_paths
 from teal_dagster.engine.results import CheckResult
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.transfer.upstreams import Upstream
+from teal_dagster.engine.working_directory import needing_folder
 from teal_dagster.project.checks import Check
 
 KeyOf = Callable[[Check], dg.AssetCheckKey]
@@ -35,7 +37,8 @@ def check_events(
     run: Run, checks: Sequence[Check], upstreams: Mapping[str, Upstream], context: dg.OpExecutionContext, key_of: KeyOf
 ) -> Iterator[dg.AssetCheckResult]:
     try:
-        check_results = reporting(lambda: run_checks(run, checks, upstreams, context.log.warning))
+        with needing_folder(may_open_paths(run.project, checks)):
+            check_results = reporting(lambda: run_checks(run, checks, upstreams, context.log.warning))
     except dg.Failure as failure:
         if checks[0].severity == "error":
             raise

@@ -113,8 +113,8 @@ class Run:
         self, names: Iterable[str], notify: Notify, *, alone_on: str | None = None, create: bool = True
     ) -> Iterator[dict[str, Session]]:
         """Take all the sessions that a step needs, in the one order that cannot deadlock."""
+        backends = sorted(map(self.backend, set(names)), key=lambda backend: backend.lock_order)
         with working_in(self.project.root), ExitStack() as stack:
-            backends = sorted(map(self.backend, set(names)), key=lambda backend: backend.lock_order)
             if missing := [backend.name for backend in backends if not (create or backend.exists())]:
                 raise TealError(
                     f"The database of the connection '{missing[0]}' does not exist yet. Run the project first."

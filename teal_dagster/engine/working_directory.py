@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 
@@ -39,10 +40,24 @@ class _WorkingDirectory:
 
 
 _directory = _WorkingDirectory()
+_any_will_do: ContextVar[bool] = ContextVar("any_will_do", default=False)
+
+
+@contextmanager
+def needing_folder(is_needed: bool) -> Iterator[None]:
+    """A step that opens no relative path neither changes the directory nor waits for it."""
+    token = _any_will_do.set(not is_needed)
+    try:
+        yield
+    finally:
+        _any_will_do.reset(token)
 
 
 @contextmanager
 def working_in(folder: Path) -> Iterator[None]:
+    if _any_will_do.get():
+        yield
+        return
     before = _directory.hold(folder)
     try:
         yield

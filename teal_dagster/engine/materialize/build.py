@@ -12,8 +12,10 @@ from teal_dagster.engine.changes.passes import Passes
 from teal_dagster.engine.checks.runner import require_passed, run_checks
 from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.materialize.base import BuildRequest, Materializer
+from teal_dagster.engine.metadata.relative_paths import may_open_paths
 from teal_dagster.engine.results import BuildResult
 from teal_dagster.engine.run import Run
+from teal_dagster.engine.working_directory import needing_folder
 from teal_dagster.project.model import Model
 
 
@@ -21,7 +23,7 @@ def build(run: Run, request: BuildRequest, log: logging.Logger) -> BuildResult:
     model = request.model
     if model.name in run.task.full_refresh and model.why_not_refreshed:
         log.warning(f"The full refresh leaves the rows of {model.name} as they are: {model.why_not_refreshed}.")
-    with errors_in(model.file):
+    with errors_in(model.file), needing_folder(may_open_paths(run.project, [model, *request.blocking_checks])):
         result, more_wait = _build_once(run, request, log)
         while more_wait:
             last, more_wait = _build_once(run, replace(request, earlier_tries=frozenset()), log)

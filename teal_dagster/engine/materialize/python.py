@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from teal_dagster.backends.session import Session
+from teal_dagster.backends.shared_file import SharedFile
 from teal_dagster.engine.changes.fingerprints import Fingerprinter
 from teal_dagster.engine.changes.marks import Versioned
 from teal_dagster.engine.changes.subjects import Subjects
@@ -42,6 +43,7 @@ class PythonMaterializer(Materializer[RawModel]):
                 stack.enter_context(sessions[servers[0]].turn(Relation(schema, f"{name} (input)")))
             elif homes:
                 # A run holds a file from its first session on.
+                stack.enter_context(SharedFile.not_lending())
                 with self.run.sessions(homes, self.log.warning):
                     pass
             yield
