@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from teal_dagster.engine import advice
 from teal_dagster.errors import ProjectError
 from teal_dagster.secrets import mask
 
@@ -55,7 +56,8 @@ def with_project(command: Command) -> Command:
     def loading(project_path: Path, config_file: str, **options: Any) -> Any:
         from teal_dagster.loader.load import load_project
 
-        return command(load_project(project_path, config_file=config_file), **options)
+        with advice.for_terminal():
+            return command(load_project(project_path, config_file=config_file), **options)
 
     return loading
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import cast
+from typing import Any, cast
 
 import dagster as dg
 
 from teal_dagster.dagster_ext.names import TASK_NAME_TAG, Names
 from teal_dagster.dagster_ext.partitions import FIRST_TAG, KEY_TAG, Calendar, catches_up
+from teal_dagster.engine.materialize.refresh import check_refresh
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task, default_task_name, parse_input
+from teal_dagster.errors import UsageError
 from teal_dagster.project.selection import select
+from teal_dagster.secrets import mask
 
 _CONFIG = {
     "task_name": dg.Field(str, default_value="", description="TaskID in templates. By default <project>_<unix time>."),
@@ -27,12 +30,30 @@ _CONFIG = {
 def run_resource(names: Names) -> dg.ResourceDefinition:
     project = names.project
 
-    @dg.resource(config_schema=_CONFIG, description=f"The task and the connections of the Teal project {project.name}.")
+    @dg.resource(config_schema=_CONFIG)
     def teal_run(context: dg.InitResourceContext) -> Iterator[Run]:
         with Run(project, _task(names, context), context.resource_config["frames_path"]) as run:
             yield run
 
-    return teal_run
+    # Dagster maps config as it plans a run, so a mistake stops the launch before any asset is touched.
+    description = f"The task and the connections of the Teal project {project.name}."
+    return teal_run.configured(lambda config: _checked(names, config), _CONFIG, description)
+
+
+def _checked(names: Names, config: dict[str, Any]) -> dict[str, Any]:
+    project, key = names.project, "input_data"
+    try:
+        parse_input(config[key])
+        key = "full_refresh"
+        refreshed = select(project, config[key])
+        # A pattern may match models that are not in the run, so their own steps check them.
+        for name in sorted(refreshed.intersection(config[key])):
+            check_refresh(project, project.models[name], refreshed)
+    except UsageError as error:
+        message = f"resources.{names.run_resource}.config.{key}: {error}"
+    else:
+        return config
+    raise dg.DagsterInvalidConfigError(mask(message), [], config)
 
 
 def duckdb_resource(run_key: str, connection: str) -> dg.ResourceDefinition:

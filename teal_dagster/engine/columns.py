@@ -11,6 +11,7 @@ from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Column
 from teal_dagster.errors import Place, ProjectError, did_you_mean
 from teal_dagster.project.findings import mistake
+from teal_dagster.project.sqlglot_log import quietly
 
 
 def find_column(name: str, columns: Sequence[Column]) -> Column | None:
@@ -25,6 +26,7 @@ def named_column(name: str, columns: Sequence[Column], key: str, place: Place) -
     raise _not_returned(name, columns, key, place)
 
 
+@quietly()
 def index_field(session: Session, field: str, columns: Sequence[Column], key: str, place: Place) -> str:
     """Return a column's quoted name. As in Teal, a field may also be `name desc` or an expression of columns."""
     if column := find_column(field, columns):

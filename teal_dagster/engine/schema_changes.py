@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.session import Session, subquery
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family
+from teal_dagster.engine import advice
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
 from teal_dagster.project.resolver import Relation
@@ -92,10 +93,10 @@ def fit(draft: Draft, model: Model, batch: Batch, stored_columns: Sequence[Colum
 
 def discard_advice(draft: Draft, model: Model) -> str:
     rows = draft.session.count(draft.target)
-    way = f"`--full-refresh --select {model.name}`"
+    way = advice.full_refresh(model.name)
     if not model.refreshable:
-        way = f"--full-refresh leaves this model's rows alone; dropping {draft.target}"
-    return f"{way} would discard the {rows:,} stored row{'s' * (rows != 1)}."
+        way = f"A full refresh leaves this model's rows alone; dropping {draft.target}"
+    return f"{way[0].upper()}{way[1:]} would discard the {rows:,} stored row{'s' * (rows != 1)}."
 
 
 def _refusal(draft: Draft, model: Model, change: str, keep: str) -> TealError:

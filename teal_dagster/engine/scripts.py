@@ -10,6 +10,7 @@ from teal_dagster.backends.statements import Statement, is_query
 from teal_dagster.engine.rendering import RenderedSql
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.resolver import Relation
+from teal_dagster.project.sqlglot_log import quietly
 
 _CONTROL = {
     "BEGIN": "begin",
@@ -63,6 +64,7 @@ def _can_be_stored(session: Session, query: str) -> bool:
     return True
 
 
+@quietly()
 def _as_query(statement: Statement, dialect: str) -> str | None:
     """Return a query for the statement's rows, if it gives any."""
     try:

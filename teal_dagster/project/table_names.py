@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,13 +10,12 @@ import sqlglot
 from sqlglot import exp
 
 from teal_dagster.project.paths import FILE_NAME
-
-# It warns of what it cannot parse by quoting the SQL, which may hold a secret.
-logging.getLogger("sqlglot").setLevel(logging.ERROR)
+from teal_dagster.project.sqlglot_log import quietly
 
 _FILE_READER = re.compile(r"read_?(csv|parquet|n?d?json|xlsx|text|blob|avro)\w*|(parquet|delta|iceberg)_scan|st_read")
 
 
+@quietly()
 def parse(sql: str, dialect: str) -> list[exp.Expr]:
     # On odd SQL, sqlglot raises Python's errors as well as its own.
     with suppress(Exception):

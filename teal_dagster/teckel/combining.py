@@ -9,6 +9,7 @@ import sqlglot
 from sqlglot import exp
 
 from teal_dagster.datafiles.sql import quote
+from teal_dagster.project.sqlglot_log import quietly
 from teal_dagster.teckel.expressions.values import constant_sql
 from teal_dagster.teckel.fields import Fields
 from teal_dagster.teckel.step import Step, listed
@@ -140,6 +141,7 @@ def except_(step: Step) -> str:
     return _set_operation(step, "EXCEPT", [step.fields.name("left"), step.fields.name("right")], False)
 
 
+@quietly()
 def sql(step: Step) -> str:
     """The query is DuckDB's, and goes to it as written."""
     query = step.fields.text("query").strip().rstrip(";")

@@ -11,6 +11,7 @@ from sqlglot import exp
 
 from teal_dagster.datafiles.sql import quote
 from teal_dagster.errors import Place, did_you_mean
+from teal_dagster.project.sqlglot_log import quietly
 from teal_dagster.teckel.expressions.syntax import errors_at, parse
 from teal_dagster.teckel.expressions.translator import Translator
 from teal_dagster.teckel.fields import Fields, coded
@@ -95,6 +96,7 @@ class Step:
             return f"({sql})"
         return f"{sql} AS {quote(alias or source.strip())}" if alias or not is_column else sql
 
+    @quietly()
     def translate(self, tree: exp.Expr, place: Place, clauses: str = "") -> str:
         """`clauses` are the FILTER and OVER that follow an aggregate."""
         root = exp.paren(tree)

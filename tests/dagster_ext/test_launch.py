@@ -1,10 +1,12 @@
 """What a run from the terminal or from the Launchpad leaves in Dagster."""
 
 import json
+import logging
 import os
 
 import dagster as dg
 import pytest
+import sqlglot
 from dagster_runs import execute
 from workspace import ENDLESS, read_until, ref, wait_until
 
@@ -91,3 +93,41 @@ def test_a_pool_and_tags_are_no_change(duck):
     assert duck.statuses("--changed") == {"s.a": "unchanged"}
     duck.model("s.a", "select 1 as x", pool="very heavy")
     assert "a.sql:1: 'pool' is a name with no spaces" in duck.run(status=2)
+
+
+def test_advice_names_flags_only_in_a_terminal(duck):
+    duck.model("s.a", "select 1 as x", "incremental")
+    duck.run()
+    duck.model("s.a", "select 1 as x", "view")
+    assert "`--full-refresh --select s.a` would discard" in duck.run(status=1)
+    message = duck.materialize().failure_data_for_node("s__a").user_failure_data.description
+    assert 'A full refresh of s.a (`full_refresh: ["s.a"]` in the run config) would discard' in message
+    assert "--" not in message
+    assert duck.materialize(run_config={"resources": {"teal": {"config": {"full_refresh": ["s.a"]}}}}).success
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        ({"input_data": "{oops"}, r"resources\.teal\.config\.input_data: The input data is not JSON"),
+        ({"full_refresh": ["s.ordres"]}, r"resources\.teal\.config\.full_refresh: .*matches no model.*s\.orders"),
+    ],
+)
+def test_a_mistake_in_run_config_starts_no_run(duck, config, expected):
+    duck.model("s.orders", "select 1 as x")
+    instance = dg.DagsterInstance.ephemeral()
+    with pytest.raises(dg.DagsterInvalidConfigError, match=expected):
+        duck.materialize(run_config={"resources": {"teal": {"config": config}}}, instance=instance)
+    assert instance.get_runs() == []
+
+
+def test_sqlglot_is_quiet_about_our_sql_and_not_about_the_hosts(duck, caplog):
+    duck.model("s.a", "vacuum analyze; call pragma_version(); select 1 as x", "custom")
+    duck.model("s.b", "select json_extract('{}', '$.a[#-1]') as x, version() as v")
+    assert duck.materialize().success
+    duck.run("--changed")
+    logger = logging.getLogger("sqlglot")
+    assert (logger.level, logger.filters) == (logging.NOTSET, [])
+    sqlglot.parse("vacuum the_hosts_table", "duckdb")
+    (warning,) = (record.message for record in caplog.records if record.name == "sqlglot")
+    assert "the_hosts_table" in warning

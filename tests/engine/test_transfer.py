@@ -1,5 +1,6 @@
 """Handing rows from one model to another."""
 
+import dagster as dg
 import pytest
 from workspace import ref
 
@@ -134,7 +135,8 @@ def test_a_full_refresh_must_include_incremental_consumers(two, monkeypatch):
     consumer(two)
     two.run("--task-name", "1")
     assert "must include t.b" in two.run("--full-refresh", "--select", "s.a", status=2)
-    assert not two.materialize(run_config={"resources": {"teal": {"config": {"full_refresh": ["s.a"]}}}}).success
+    with pytest.raises(dg.DagsterInvalidConfigError, match=r"Add t\.b to the run's assets"):
+        two.materialize(run_config={"resources": {"teal": {"config": {"full_refresh": ["s.a"]}}}})
     monkeypatch.setenv("FUSE", "blown")
     two.run("--task-name", "2", "--full-refresh", "--select", "s.a+", status=1)
     monkeypatch.delenv("FUSE")

@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from teal_dagster.engine.changes.purity import IMPURE_CLASS, IMPURE_WORD, called_names
 from teal_dagster.engine.state.record import Analysis
+from teal_dagster.project.sqlglot_log import quietly
 from teal_dagster.project.table_names import file_paths, parse, tables_in
 
 #: The schema that Ref prints for this purpose.
@@ -14,6 +15,7 @@ MODEL_SCHEMA = "_teal_ref"
 STAMP = "73014592860"
 
 
+@quietly()
 def analyse(sql: str, dialect: str) -> Analysis:
     trees = parse(sql, dialect)
     query = trees[0].expression if trees and isinstance(trees[0], exp.Create) else next(iter(trees), None)

@@ -32,6 +32,7 @@ from teal_dagster.project.handover import relays
 from teal_dagster.project.model import Model, SqlModel, ViewModel
 from teal_dagster.project.partitions import Window
 from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA, Relation
+from teal_dagster.project.sqlglot_log import quietly
 from teal_dagster.secrets import mask
 
 #: A retry follows its first try within seconds, so few other runs can lie between them.
@@ -121,7 +122,7 @@ class DatabaseMaterializer(Materializer[S]):
     def _left_as_it_is(self) -> BuildResult:
         if edit_waits := bool(self.stored_record and self.before.code_version != self.model.code_version):
             name = self.model.name
-            self.log.warning(f"No new rows wait for {name}, so its edit takes effect with the next, or --full-refresh.")
+            self.log.warning(f"No new rows wait for {name}, so its edit takes effect with the next, or a full refresh.")
         return BuildResult(
             sql="" if edit_waits else mask(self.sql.text.strip()),
             rows_written=0,
@@ -145,6 +146,7 @@ class DatabaseMaterializer(Materializer[S]):
                 named_column(column.name, columns, "columns", column.at("name"))
         return self.checks.enforce(self.draft.relation)
 
+    @quietly()
     def describe(self, result: BuildResult) -> BuildResult:
         columns = {column.name: column.type.name for column in self.session.columns(self.relation)}
         lineage = trace_lineage(self.run, self.session, self.model, self.sql.text, list(columns), self.copies)

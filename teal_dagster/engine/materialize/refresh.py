@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from teal_dagster.engine import advice
 from teal_dagster.errors import UsageError
 from teal_dagster.project.graph import reach
 from teal_dagster.project.handover import Handover, consumers_of, relays
@@ -24,7 +25,7 @@ def check_refresh(project: Project, model: Model, refreshed: Collection[str]) ->
     if left_out := [one.name for one in keep_rows if one.name not in refreshed]:
         raise UsageError(
             f"A full refresh of {model.name} must include {', '.join(left_out)}, which would get its rows a second "
-            f"time. Add `--select {','.join(left_out)}`."
+            f"time. {advice.also_refresh(left_out)}"
         )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from teal_dagster.engine import advice
 from teal_dagster.engine.state.record import EVERYTHING, BatchLog, Receipt
 from teal_dagster.engine.transfer.batch_store import BatchStore
 from teal_dagster.errors import TealError
@@ -82,7 +83,7 @@ def _all_of_a_relay(relay: Model, log: BatchLog, request: BatchRequest) -> int:
     if log.batch > log.first and (request.receipt or request.starts_over):
         raise TealError(
             f"{relay.name} holds only its latest batches, so {request.consumer.name} cannot be built from nothing "
-            f"without it. Run `--full-refresh --select {relay.name}+`."
+            f"without it. Run {advice.full_refresh(relay.name + '+')}."
         )
     return EVERYTHING
 
@@ -91,4 +92,4 @@ def _remedy(producer: Model, consumer: Model) -> str:
     if consumer.manages_own_table:
         return f"To take all its rows again, run `teal-dagster truncate {consumer.name}`."
     selection = consumer.name if producer.appends else f"{producer.name}+"
-    return f"To take all its rows again, run `--full-refresh --select {selection}`."
+    return f"To take all its rows again, run {advice.full_refresh(selection)}."

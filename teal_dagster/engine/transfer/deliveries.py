@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from teal_dagster.backends.session import Session
+from teal_dagster.engine import advice
 from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.state import records
 from teal_dagster.engine.state.identity import home_connection
@@ -86,5 +87,5 @@ def _require_next(delivery: Delivery, producer: Model, consumer: Model) -> None:
         state = "has had it" if delivery.is_empty else "has missed one before it"
         raise TealError(
             f"{producer.name} returns no frame, so only its latest value is kept, and {consumer.name} {state}. Have it "
-            f"return a DataFrame, and run `--full-refresh --select {producer.name}+`."
+            f"return a DataFrame, and run {advice.full_refresh(producer.name + '+')}."
         )

@@ -56,7 +56,7 @@ class PythonResult:
                 file = self._find(stack)
             if self.record.result and not file:
                 raise TealError(
-                    f"The newest result of {self.model.name} is not here: it was made with --ephemeral, on another "
+                    f"The newest result of {self.model.name} is not here: it was made in an ephemeral run, on another "
                     f"machine or for other databases, or was deleted. Run {self.model.name} again."
                 )
             yield file

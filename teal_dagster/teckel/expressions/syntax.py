@@ -11,6 +11,7 @@ from sqlglot import TokenType, exp
 from sqlglot.errors import SqlglotError
 
 from teal_dagster.errors import Place
+from teal_dagster.project.sqlglot_log import quietly
 from teal_dagster.teckel.expressions.dialect import Teckel
 from teal_dagster.teckel.expressions.functions import REFUSED
 from teal_dagster.teckel.expressions.signatures import SIGNATURES, candidates
@@ -29,6 +30,7 @@ def errors_at(place: Place) -> Iterator[None]:
         raise coded(place, error.code, str(error)) from None
 
 
+@quietly()
 def parse(source: object, place: Place) -> exp.Expr:
     if not isinstance(source, str):
         raise coded(place, "E-X-VALUE", "An expression must be text. Put it in quotes.")
