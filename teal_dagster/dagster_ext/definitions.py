@@ -16,6 +16,7 @@ from teal_dagster.dagster_ext.garbage import fewer_collections
 from teal_dagster.dagster_ext.io_managers import io_manager
 from teal_dagster.dagster_ext.names import Names
 from teal_dagster.dagster_ext.resources import duckdb_resource, run_resource
+from teal_dagster.dagster_ext.sources import Sources, source_specs
 from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.dagster_ext.translator import TealTranslator
 from teal_dagster.engine.user_code import Executor
@@ -63,6 +64,7 @@ def teal_definitions(
     tests = dg.AssetSelection.checks(*map(specs.check_key, project.checks))
     tests_job = dg.define_asset_job(specs.names.tests_job, tests, description="Runs the tests on the stored rows.")
     more = dg.Definitions(
+        assets=[Sources(sources)] if (sources := source_specs(specs)) else [],
         jobs=[tests_job] if project.checks else [],
         schedules=[automation.schedule(specs, entry) for entry in project.schedules],
         sensors=[automation.sensor(specs, entry) for entry in project.sensors],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -63,15 +63,20 @@ class ConnectionIOManager(dg.IOManager):
             raise
         if result.data_version:
             dg.OpExecutionContext.get().set_data_version(context.asset_key, dg.DataVersion(result.data_version))
+        # Not as the output's metadata, which Dagster stores twice, and again for each partition of a range.
+        details = metadata.details(result, request.model, self._key, context.log.warning)
+        if not context.has_asset_partitions:
+            dg.AssetExecutionContext.get().add_asset_metadata(details, context.asset_key)
+            return metadata.of_build(result)
+        by_partition, last = metadata.of_partitions(result), context.asset_partition_key_range.end
+        by_partition[last] = by_partition.get(last, {}) | metadata.of_build(result) | details
         if self.specs.calendar and result.window and self.run.task.catches_up:
             # Dagster records the run's own partition, which is the last.
             for key in self.specs.calendar.keys_in(result.window)[:-1]:
-                context.log_event(dg.AssetMaterialization(context.asset_key, partition=key))
-        # Not as the output's metadata, which Dagster stores twice, and again for each partition of a range.
-        last = context.asset_partition_key_range.end if context.has_asset_partitions else None
-        details = metadata.details(result, request.model, self._key, context.log.warning)
-        dg.AssetExecutionContext.get().add_asset_metadata(details, context.asset_key, partition_key=last)
-        return metadata.of_build(result)
+                earlier = dg.AssetMaterialization(context.asset_key, partition=key, metadata=by_partition.get(key))
+                context.log_event(earlier)
+        _add_partition_metadata(context, by_partition)
+        return {}
 
     def _key(self, source: str | ExternalSource) -> dg.AssetKey:
         return self.specs.key(source) if isinstance(source, str) else self.specs.external_key(source)
@@ -109,6 +114,12 @@ class ConnectionIOManager(dg.IOManager):
             raise TealError("This IO manager names a table after an asset's key, so it cannot serve a plain op.")
         schema, name = [_DEFAULT_SCHEMA, *context.asset_key.path][-2:]
         return backend_class(self.run.project, self.connection).relation(schema, name)
+
+
+def _add_partition_metadata(context: dg.OutputContext, by_partition: Mapping[str, Mapping[str, Any]]) -> None:
+    """Answer the step's own look-up. `add_asset_metadata` lists the whole range at each call, which is quadratic."""
+    step: Any = context.step_context
+    step.get_asset_metadata = lambda asset_key, partition_key=None: by_partition.get(partition_key, {})
 
 
 def io_manager(specs: Specs, connection: str) -> dg.IOManagerDefinition:

@@ -19,6 +19,7 @@ from teal_dagster.secrets import mask, mask_name, mask_path
 from teal_dagster.teckel.model import OutputModel
 
 ROW_COUNT = "dagster/row_count"
+PARTITION_ROW_COUNT = "dagster/partition_row_count"
 TABLE_NAME = "dagster/table_name"
 ROWS_WRITTEN = "teal/rows_written"
 SECONDS = "teal/seconds"
@@ -50,9 +51,17 @@ def _link(project: Project, place: Place) -> dict[str, Any]:
         return {"dagster/code_references": dg.CodeReferencesMetadataValue(code_references=[reference])}
 
 
+def of_partitions(built: BuildResult) -> dict[str, dict[str, Any]]:
+    counts = built.partition_row_counts
+    return {key: {PARTITION_ROW_COUNT: rows} | _unchanged(built.unchanged) for key, rows in counts.items()}
+
+
 def of_build(built: BuildResult) -> dict[str, Any]:
     figures = {ROW_COUNT: built.row_count, ROWS_WRITTEN: built.rows_written, SECONDS: round(built.seconds, 4)}
-    return {key: value for key, value in figures.items() if value is not None} | _unchanged(built.unchanged)
+    keys = list(built.partition_row_counts)
+    # Says what the figures cover, since they are shown on one partition.
+    span = {"teal/partitions": f"{keys[0]}..{keys[-1]}"} if len(keys) > 1 else {}
+    return {key: value for key, value in figures.items() if value is not None} | span | _unchanged(built.unchanged)
 
 
 def _unchanged(is_unchanged: bool) -> dict[str, Any]:
@@ -65,6 +74,8 @@ def details(built: BuildResult, model: Model, key_of: _KeyOf, warn: Callable[[st
         "teal/sql": lambda: built.sql and _code(built.sql),
         "dagster/column_schema": lambda: built.columns and _column_schema(built, model),
         "dagster/column_lineage": lambda: any(built.lineage.values()) and _column_lineage(built, key_of),
+        # The open-source UI has no tab for the entry above.
+        "teal/column_lineage": lambda: any(built.lineage.values()) and _lineage_table(built, key_of),
     }
     metadata = {}
     for key, make in makers.items():
@@ -89,6 +100,19 @@ def _column_lineage(built: BuildResult, key_of: _KeyOf) -> dg.TableColumnLineage
             for column, origins in built.lineage.items()
         }
     )
+
+
+def _lineage_table(built: BuildResult, key_of: _KeyOf) -> dg.MarkdownMetadataValue:
+    lines = ["| Column | From asset | From column |", "|---|---|---|"]
+    for column, origins in built.lineage.items():
+        rows = sorted({(key_of(source).to_user_string(), mask_name(name)) for source, name in origins})
+        lines += [f"| {' | '.join(map(as_text, (mask_name(column), *row)))} |" for row in rows or [("", "")]]
+    return dg.MetadataValue.md("\n".join(lines))
+
+
+def as_text(text: str) -> str:
+    """Keep a name from being read as Markdown. An underscore inside a word means nothing there."""
+    return re.sub(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.splitlines()))
 
 
 def _code(sql: str, language: str = "sql") -> dg.MarkdownMetadataValue:

@@ -50,7 +50,8 @@ class Progress:
         if kind in (Type.STEP_START, Type.STEP_RESTARTED):
             self.start_times[step] = now
             self.listener.started(outcome.node)
-        elif kind is Type.ASSET_MATERIALIZATION:
+        elif kind is Type.ASSET_MATERIALIZATION and metadata.SECONDS in data.materialization.metadata:
+            # Of a range of partitions, only one has the figures of the build.
             outcome.rows = _value(data.materialization.metadata, metadata.ROWS_WRITTEN)
             outcome.status = "unchanged" if metadata.UNCHANGED in data.materialization.metadata else "ok"
         elif kind is Type.ASSET_CHECK_EVALUATION and data.asset_check_key in self.checks:

@@ -10,8 +10,12 @@ from teal_dagster.engine.columns import named_column
 from teal_dagster.project.checks import Check
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.model import Model, ViewModel
-from teal_dagster.project.partitions import Window, window_names
+from teal_dagster.project.partitions import Partitions, Window, window_names
 from teal_dagster.project.project import Project
+from teal_dagster.project.resolver import Relation
+
+#: Keeps a query well under ClickHouse's limit of 256 KB.
+_PARTITIONS_PER_QUERY = 500
 
 
 def time_column(model: Model, columns: Sequence[Column]) -> Column:
@@ -24,10 +28,39 @@ def time_column(model: Model, columns: Sequence[Column]) -> Column:
 
 def window_condition(session: Session, model: Model, columns: Sequence[Column], window: Window) -> str:
     """Dates, and timestamps without a zone, are read as the wall clock in the partitions' time zone."""
-    column = time_column(model, columns)
+    return _within(session, time_column(model, columns), window)
+
+
+def _within(session: Session, column: Column, window: Window) -> str:
     # A date counts as its midnight.
     kind = SqlType(Family.TIMESTAMPTZ if column.type.family is Family.TIMESTAMPTZ else Family.TIMESTAMP, 6)
     return session.within(session.quote(column.name), kind, window.start, window.end)
+
+
+def count_by_partition(
+    session: Session, relation: Relation, column: Column, partitions: Partitions, window: Window
+) -> dict[str, int]:
+    """Count the rows of each partition of a window, by the same comparisons that replace them."""
+    bounds = [window.start]
+    while bounds[-1].timestamp() < window.end.timestamp():
+        bounds.append(partitions.shifted(bounds[-1], 1))
+
+    def between(first: int, end: int) -> str:
+        return _within(session, column, Window(bounds[first], bounds[end]))
+
+    def position(first: int, end: int) -> str:
+        """A binary search, so that a row costs few comparisons."""
+        if (middle := (first + end) // 2) == first:
+            return str(first)
+        return f"CASE WHEN {between(first, middle)} THEN {position(first, middle)} ELSE {position(middle, end)} END"
+
+    counts = [0] * (len(bounds) - 1)
+    for first in range(0, len(counts), _PARTITIONS_PER_QUERY):
+        end = min(first + _PARTITIONS_PER_QUERY, len(counts))
+        rows = f"SELECT {position(first, end)} AS _teal_at FROM {session.sql(relation)} WHERE {between(first, end)}"
+        for at, count in session.rows(f"SELECT _teal_at, count(*) FROM ({rows}) AS q GROUP BY _teal_at"):
+            counts[int(at)] = int(count)
+    return dict(zip(map(partitions.key, bounds), counts, strict=False))
 
 
 def use_project_zone(project: Project, node: Model | Check, sessions: Mapping[str, Session]) -> None:

@@ -61,6 +61,8 @@ class BuildResult:
     #: None where there are no rows to count, as for a view.
     rows_written: int | None = None
     row_count: int | None = None
+    #: By partition key, oldest first.
+    partition_row_counts: Mapping[str, int] = field(default_factory=dict)
     #: Each name with its type.
     columns: dict[str, str] = field(default_factory=dict)
     lineage: Lineage = field(default_factory=dict)

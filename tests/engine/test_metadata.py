@@ -206,3 +206,99 @@ def test_metadata_that_cannot_be_made_fails_no_model(duck):
     facts = recorded(result, "s__a")
     assert (duck.column("s.a"), facts["dagster/row_count"]) == ([2], 1)
     assert {"dagster/column_schema", "dagster/column_lineage"} & facts.keys() == {"dagster/column_schema"}
+
+
+def partition_facts(result):
+    events = result.asset_materializations_for_node("s__a")
+    return {one.partition: {key: entry.value for key, entry in one.metadata.items()} for one in events}
+
+
+def counts(result):
+    return {key: facts["dagster/partition_row_count"] for key, facts in partition_facts(result).items()}
+
+
+def between(first, last):
+    return {"dagster/asset_partition_range_start": first, "dagster/asset_partition_range_end": last}
+
+
+def test_each_partition_has_its_own_row_count(ws):
+    ws.profile["partitions"] = {"every": "day", "start": "2024-03-29", "timezone": "Europe/Berlin"}
+    moments = ["03-28 23:00", "03-30 22:59", "03-30 23:00", "03-31 12:00", "03-31 21:59", "04-01 22:00"]
+    rows = ", ".join(f"(timestamptz '2024-{moment}:00+00')" for moment in moments)
+    ws.model("s.a", f"select * from (values {rows}) v(seen)", "incremental", partition_by="seen")
+
+    due = ws.materialize(tags={"dagster/partition": "2024-03-31", "teal/catch_up_to": "2024-03-31"})
+    assert counts(due) == {"2024-03-29": 1, "2024-03-30": 1, "2024-03-31": 3}
+    expected = {"2024-03-31": 3, "2024-04-01": 0, "2024-04-02": 1}
+    backfill = ws.materialize(tags=between("2024-03-31", "2024-04-02"))
+    assert counts(backfill) == expected
+    first, _, last = partition_facts(backfill).values()
+    assert first.keys() == {"dagster/partition_row_count"}
+    assert (last["dagster/row_count"], last["teal/rows_written"]) == (6, 4)
+    assert last["teal/partitions"] == "2024-03-31..2024-04-02"
+
+    config = {"resources": {"teal": {"config": {"changed": True}}}}
+    for _ in range(2):
+        again = ws.materialize(tags=between("2024-03-31", "2024-04-02"), run_config=config)
+    assert counts(again) == expected
+    assert all(facts["teal/unchanged"] for facts in partition_facts(again).values())
+
+
+def test_row_counts_of_more_partitions_than_one_query_takes(anywhere):
+    anywhere.profile["partitions"] = {"every": "day", "start": "2022-01-01"}
+    days = ["2022-01-01", "2023-05-15", "2023-05-16", "2023-05-16"]
+    sql = " union all ".join(f"select cast('{day}' as date) as seen" for day in days)
+    anywhere.model("s.a", sql, "incremental", partition_by="seen")
+    found = counts(anywhere.materialize(tags=between("2022-01-01", "2023-05-16")))
+    assert len(found) == 501
+    assert {key: rows for key, rows in found.items() if rows} == {"2022-01-01": 1, "2023-05-15": 1, "2023-05-16": 2}
+
+
+def test_lineage_goes_by_name_and_is_also_a_table(ws):
+    ws.model("s.a", 'select 1 as id, 2 as net, 3 as "a|*b*"')
+    ws.model("s.b", f'select id, net + "a|*b*" as gross_sum, 1 as one from {ref("s.a")}', "incremental")
+    ws.run()
+    ws.model("s.b", f'select 1 as one, net + "a|*b*" as gross_sum, id from {ref("s.a")}', "incremental")
+    assert recorded(ws.materialize(), "s__b")["teal/column_lineage"].splitlines()[2:] == [
+        "| id | s/a | id |",
+        r"| gross_sum | s/a | a\|\*b\* |",
+        "| gross_sum | s/a | net |",
+        "| one |  |  |",
+    ]
+
+
+def test_the_columns_that_scd2_adds_have_no_source(duck):
+    duck.write("in.csv", "id,x\n1,2\n")
+    duck.model("s.a", "select * from 'in.csv'", "incremental", strategy="scd2", primary_key_fields=["id"])
+    assert lineage(duck.materialize(), "s__a") == {name: {f"files/in.csv:{name}"} for name in ("id", "x")}
+
+
+def shown(definitions):
+    """The description of each asset that is neither built here nor hidden as a stub."""
+    dg.Definitions.validate_loadable(definitions)
+    graph = definitions.resolve_asset_graph()
+    nodes = [graph.get(key) for key in graph.external_asset_keys]
+    return {node.key.to_user_string(): node.description for node in nodes if not node.assets_def.is_auto_created_stub}
+
+
+def test_sources_are_shown_until_another_asset_takes_the_key(duck):
+    duck.model("s.a", "select * from raw.orders, 'in/*.csv'")
+    files = {"files/in/*.csv": r"The files in/\*.csv, which this project reads and does not build."}
+    table = "The table raw.orders on the connection default, which this project reads and does not build."
+    ours = teal_definitions(duck.root)
+    assert shown(ours) == {**files, "raw/orders": table}
+
+    @dg.asset(key=["raw", "orders"])
+    def loaded(): ...
+
+    for theirs in (
+        dg.Definitions(assets=[loaded]),
+        dg.Definitions(schedules=[dg.ScheduleDefinition(name="load", target=loaded, cron_schedule="@daily")]),
+    ):
+        assert shown(dg.Definitions.merge(ours, theirs)) == files
+        assert shown(dg.Definitions.merge(theirs, dg.Definitions.merge(ours))) == files
+    described = dg.AssetSpec(["raw", "orders"], description="Mine")
+    assert shown(dg.Definitions(assets=[*ours.assets, described], resources=ours.resources))["raw/orders"] == "Mine"
+    assert shown(duck.definitions(teal_definitions(duck.root, key_prefix="west")))["raw/orders"] == table
+    mapped = dg.map_asset_specs(lambda spec: spec.replace_attributes(description="Mapped"), ours.assets)
+    assert shown(dg.Definitions(assets=[*mapped, loaded], resources=ours.resources)) == dict.fromkeys(files, "Mapped")

@@ -7,7 +7,13 @@ from dataclasses import replace
 from teal_dagster.engine.materialize.refresh import WINDOW_REFUSAL
 from teal_dagster.engine.materialize.strategies import STRATEGIES, Append
 from teal_dagster.engine.materialize.table import TableMaterializer
-from teal_dagster.engine.materialize.window import ReplaceWindow, built_until, newest_built, window_for
+from teal_dagster.engine.materialize.window import (
+    ReplaceWindow,
+    built_until,
+    newest_built,
+    partition_row_counts,
+    window_for,
+)
 from teal_dagster.engine.results import BuildResult
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.schema_changes import Batch, may_retype
@@ -62,6 +68,12 @@ class IncrementalMaterializer(TableMaterializer):
             rebuilt = bool(batches.log or (self.is_refresh and self.draft.stored))
             self.note(batch_log=batches.begin_epoch(rebuilt=rebuilt))
         return written
+
+    def describe(self, result: BuildResult) -> BuildResult:
+        if self.model.profile.partition_by:
+            counts = partition_row_counts(self.project, self.session, self.model, self.run.task, result.window)
+            result = replace(result, partition_row_counts=counts)
+        return super().describe(result)
 
     def row_count(self, result: BuildResult) -> int | None:
         """An increment's cost must not grow with its table."""

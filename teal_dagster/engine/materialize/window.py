@@ -11,7 +11,7 @@ from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Column, Family
 from teal_dagster.engine.materialize.indexes import Indexes
 from teal_dagster.engine.materialize.strategies import Append
-from teal_dagster.engine.partitions import time_column, window_condition
+from teal_dagster.engine.partitions import count_by_partition, time_column, window_condition
 from teal_dagster.engine.run import Notify
 from teal_dagster.engine.schema_changes import Batch
 from teal_dagster.engine.state import records
@@ -74,6 +74,18 @@ def window_for(project: Project, model: Model, task: Task, newest: datetime | No
     assert project.partitions
     asked = task.window or project.partitions.everything()
     return project.partitions.due(asked, newest, model.profile.lookback) if task.catches_up and newest else asked
+
+
+def partition_row_counts(
+    project: Project, session: Session, model: Model, task: Task, built: Window | None
+) -> dict[str, int]:
+    """Count the partitions that a run records: those it built, or else those it was asked for."""
+    partitions, relation = project.partitions, project.resolver.relation(model)
+    assert partitions
+    window = built or window_for(project, model, task, None)
+    if task.catches_up and (not built or built.is_empty):
+        window = Window(partitions.shifted(window.end, -1), window.end)
+    return count_by_partition(session, relation, time_column(model, session.columns(relation)), partitions, window)
 
 
 def newest_built(project: Project, session: Session, model: Model, record: Record) -> datetime | None:

@@ -63,7 +63,10 @@ def column_lineage(
 
     by_name = {name.lower(): node for name, node in traced.items()}
     if len(traced) == len(columns) and "*" not in traced:
-        by_name = dict(zip(map(str.lower, columns), traced.values(), strict=True))
+        # The database has its own names for expressions without an alias.
+        stored = [name.lower() for name in columns]
+        unnamed = [node for name, node in by_name.items() if name not in stored]
+        by_name |= dict(zip([name for name in stored if name not in by_name], unnamed, strict=False))
     # A star over a file, whose columns are not known, gives the rest their own names.
     return {name: origins(root, name) for name in columns if (root := by_name.get(name.lower()) or by_name.get("*"))}
 

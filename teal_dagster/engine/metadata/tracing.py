@@ -11,13 +11,16 @@ from teal_dagster.engine.metadata.sources import stored_beside
 from teal_dagster.engine.results import ExternalSource, Lineage
 from teal_dagster.engine.run import Run
 from teal_dagster.errors import TealError
-from teal_dagster.project.model import Model
+from teal_dagster.project.model import VALID_FROM, VALID_TO, Model
 from teal_dagster.project.resolver import Relation
 
 
 def trace_lineage(
     run: Run, session: Session, model: Model, query: str, columns: list[str], copies: Mapping[str, Relation]
 ) -> Lineage:
+    if model.profile.strategy == "scd2":
+        # These are not the query's, though a star over a file would seem to give them.
+        columns = [name for name in columns if name.lower() not in (VALID_FROM, VALID_TO)]
     # sqlglot's optimizer raises many kinds of error on SQL that the database takes.
     with suppress(Exception):
         return _Tracer(run, session, model, copies).trace(query, columns)
