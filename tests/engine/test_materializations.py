@@ -219,8 +219,8 @@ def test_a_scripts_temporary_tables_and_settings_end_with_it(ws):
 def test_the_record_of_a_build(ws):
     ws.model("s.a", "select 1 as x", "incremental")
     ws.run()
-    assert ws.sql("select model, format_version, materialization from _teal.models") == [("s.a", 1, "incremental")]
-    ws.sql("update _teal.models set format_version = 2")
+    assert ws.sql("select model, format_version, materialization from _teal.models") == [("s.a", 2, "incremental")]
+    ws.sql("update _teal.models set format_version = 3")
     assert "Upgrade teal-dagster" in ws.run(status=1)
     assert ws.column("s.a") == [1]
 

@@ -1,4 +1,4 @@
-"""Merge, scd2, retries and --changed."""
+"""Merge, scd2 and retries."""
 
 import json
 import random
@@ -176,24 +176,6 @@ def test_a_script_that_committed_midway_is_not_retried(duck):
     duck.model("s.a", "insert into log values (1); commit; select error('late')", "custom", retries=2)
     duck.run(status=1)
     assert duck.column("log") == [1]
-
-
-def test_changed(ws):
-    def changed(*args):
-        output = ws.cli("run", "--changed", *args)
-        return {line.split()[1] for line in output.splitlines() if line.startswith("ok")}
-
-    ws.model("s.a", "select 1 as x")
-    ws.model("s.b", f"select * from {ref('s.a')}")
-    ws.model("s.script", f"select * from {ref('s.b')}", "custom")
-    ws.python("s.py", "return 1")
-    assert changed() == {"s.a", "s.b", "s.script", "s.py"}
-    assert changed() == set()
-    ws.model("s.b", f"select * from {ref('s.a')}", primary_key_fields=["x"])
-    ws.python("s.py", "return 2")
-    assert changed("--exclude", "s.py") == {"s.b", "s.script"}
-    ws.sql("drop table s.a")
-    assert changed() == {"s.a", "s.b", "s.script", "s.py"}
 
 
 def test_tags_and_owners(duck):

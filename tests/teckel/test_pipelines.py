@@ -63,7 +63,7 @@ def test_models_on_both_sides_and_every_command(pair):
     ]
     assert "007   15" in pair.cli("show", "p.totals")
     assert "007   15" in pair.cli("show", "p.totals", "--query")
-    assert "Nothing to run" in pair.cli("run", "--changed")
+    assert set(pair.statuses("--changed").values()) == {"unchanged"}
     assert set(pair.statuses("--select", "p.*")) == {"p.totals", "root.one"}
     plan = pair.cli("explain")
     for line in [

@@ -67,9 +67,9 @@ class FileMaterializer(Materializer[OutputModel]):
             columns = session.describe(rows)
             written = self.writer.write(session, rows, columns)
         if fingerprint and not (before and before.code == fingerprint.code):
-            fingerprint = fingerprint.changed(
-                analysis=_with_query(fingerprint.analysis, self.query, fingerprinter.reads)
-            )
+            inputs = {str(self.project.resolver.relation(self.project.models[name])) for name in model.reads}
+            analysis = _with_query(fingerprint.analysis, self.query, fingerprinter.reads, inputs)
+            fingerprint = fingerprint.changed(analysis=analysis)
         marks = Files(self.writer.parts(), self.project.root).marks(self.effort)
         self.writer.save_record(record := Record(**with_output(fingerprint, marks, self.run.task.uuid)))
         row_count = None if model.output.mode == "append" else written
@@ -84,11 +84,12 @@ class FileMaterializer(Materializer[OutputModel]):
         return replace(result, lineage=lineage)
 
 
-def _with_query(analysis: Analysis, query: str, reads: Reads) -> Analysis:
+def _with_query(analysis: Analysis, query: str, reads: Reads, inputs: set[str]) -> Analysis:
     """Only the bound query shows what the expressions call, and what a `sql` transformation reads."""
     bound = analyse(query, "duckdb")
     known = {path.resolve() for one in reads.subjects.values() if isinstance(one, Files) for path in one.paths}
     others = [".".join(name) for name in bound.tables if len(name) > 1 or not name[0].startswith(("tmp_", "_teal"))]
+    others = [name for name in others if name not in inputs]
     others += [
         path for path in bound.files if not {one.resolve() for one in Files.matching(path, Path.cwd()).paths} <= known
     ]
