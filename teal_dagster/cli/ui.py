@@ -17,25 +17,28 @@ from teal_dagster.errors import TealError
 @location_options
 def ui_command(project_path: Path, config_file: str, port: int, host: str, log_level: str) -> None:
     """Open the project in Dagster's UI, and reload it when a file changes."""
-    from teal_dagster.dagster_ext.dev_server import DevServer
+    from teal_dagster.dagster_ext.dev_server import STOP_SIGNALS, DevServer
     from teal_dagster.loader.files import project_root
     from teal_dagster.loader.load import load_project
 
-    def report() -> None:
+    def report() -> str | None:
+        """Return the project's name, if it loads."""
         try:
             project = load_project(root, config_file=config_file)
         except TealError as error:
             print_error(error)
-        else:
-            print_warnings(project)
-            click.echo(f"Loaded {len(project.models)} models and {len(project.checks)} tests.")
+            return None
+        print_warnings(project)
+        click.echo(f"Loaded {len(project.models)} models and {len(project.checks)} tests.")
+        return project.name
 
     root = project_root(project_path)
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    for stop in STOP_SIGNALS:
+        under_nohup = stop == signal.SIGHUP and signal.getsignal(stop) == signal.SIG_IGN
+        if not under_nohup:
+            signal.signal(stop, signal.default_int_handler)
     with suppress(KeyboardInterrupt), DevServer(root, config_file, host, port, LEVELS[log_level]) as server:
         click.echo(f"Serving on {server.url}; stop with Ctrl-C.")
         report()
         for _ in server.changes():
-            report()
-            server.reload()
+            server.reload(report())

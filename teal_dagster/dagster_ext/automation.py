@@ -8,11 +8,10 @@ import dagster as dg
 
 from teal_dagster.dagster_ext.failures import reporting
 from teal_dagster.dagster_ext.partitions import KEY_TAG
+from teal_dagster.dagster_ext.sensor_runs import follow_up
 from teal_dagster.dagster_ext.specs import Specs
 from teal_dagster.engine.failures import errors_in
-from teal_dagster.engine.run import Run
-from teal_dagster.engine.sensors import SensorCursor, poll_files, poll_query
-from teal_dagster.engine.task import Task
+from teal_dagster.engine.sensors import SensorCursor, poll
 from teal_dagster.project.partitions import window_names
 from teal_dagster.project.project import Project
 from teal_dagster.project.selection import select
@@ -48,14 +47,15 @@ def schedule(specs: Specs, entry: Schedule) -> dg.ScheduleDefinition:
 
 def sensor(specs: Specs, entry: Sensor) -> dg.SensorDefinition:
     def tick(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
-        before = SensorCursor.parse(context.cursor)
+        before = reporting(partial(SensorCursor.parse, context.cursor))
         try:
             after = reporting(partial(_look, specs.project, entry, before))
         except _Busy as busy:
             return dg.SkipReason(str(busy))
-        # Dagster stores the cursor only with a tick that succeeded, and launches one run for each key.
-        requests = [dg.RunRequest(run_key=after.key)] if after.fired > before.fired else None
-        return dg.SensorResult(requests, None if requests else "Nothing new, or still being written.", str(after))
+        if after.fired == before.fired:
+            return follow_up(context.instance, specs, entry, after)
+        # A new change runs the whole selection, so it also covers one that is still pending.
+        return dg.SensorResult([dg.RunRequest(after.run_key)], cursor=str(after))
 
     return dg.SensorDefinition(
         specs.names.trigger(entry),
@@ -72,10 +72,7 @@ def _look(project: Project, entry: Sensor, memory: SensorCursor) -> SensorCursor
         raise _Busy(message)
 
     with errors_in(str(entry.at("name"))):
-        if entry.files:
-            return poll_files(project.root, entry, memory)
-        with Run(project, Task("")) as run:
-            return poll_query(run, entry, memory, do_not_wait)
+        return poll(project, entry, memory, do_not_wait)
 
 
 def _job(specs: Specs, entry: Trigger) -> Any:

@@ -11,6 +11,7 @@ import dagster as dg
 
 from teal_dagster.dagster_ext.names import TASK_NAME_TAG, Names
 from teal_dagster.dagster_ext.partitions import FIRST_TAG, KEY_TAG, Calendar, catches_up
+from teal_dagster.dagster_ext.retries import resumed
 from teal_dagster.engine.materialize.refresh import check_refresh
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task, default_task_name, parse_input
@@ -95,10 +96,4 @@ def _task(names: Names, context: dg.InitResourceContext) -> Task:
         task = replace(task, full_refresh=task.full_refresh - left_out)
         if left_out and context.log:
             context.log.warning(f"Not in this run, so not refreshed: {', '.join(sorted(left_out))}.")
-    return replace(task, uuid=run.run_id, resumes=frozenset(_resumed(instance, run)))
-
-
-def _resumed(instance: dg.DagsterInstance, run: dg.DagsterRun | None) -> Iterator[str]:
-    while run and run.is_resume_retry and run.parent_run_id:
-        yield run.parent_run_id
-        run = instance.get_run_by_id(run.parent_run_id)
+    return replace(task, uuid=run.run_id, resumes=resumed(instance, run))

@@ -56,6 +56,19 @@ def query(project):
     project.model("s.a", "select * from arrivals", "incremental")
 
 
+def retried(project):
+    """`s.b` waits until the table `gate` is unlocked, and its test fails until that is empty."""
+    project.sql("create table gate as select 1 as y")
+    project.sql("create table arrivals (x integer)")
+    project.profile["sensors"] = [
+        {"name": "watch", "query": "select max(x) from arrivals", "interval": 1, "changed": True}
+    ]
+    project.model("s.a", "select * from arrivals", "incremental")
+    tests = [{"name": "s.open", "blocking": False}]
+    project.model("s.b", f"select x from {ref('s.a')}, gate", "incremental", tests=tests)
+    project.test("s.open", f"select * from {ref('s.b')}, gate")
+
+
 def failing(project):
     project.model("s.before", "select 1 as x", "incremental")
     project.model("s.broken", f"select x + y as x from {ref('s.before')}, 'late.csv'")
@@ -77,7 +90,7 @@ ON_DUCKDB = {
     "failing": failing,
     "duckdb": endless,
 }
-ON_POSTGRES = {"scheduled": scheduled, "query": query, "postgres": endless}
+ON_POSTGRES = {"scheduled": scheduled, "query": query, "retried": retried, "postgres": endless}
 
 
 @pytest.fixture(scope="module")
@@ -155,6 +168,25 @@ def test_a_file_sensor_and_a_query_sensor_fire_once_each(server, projects):
         server.until(lambda name=name: looks_since_firing(server, f"{name}_watch") >= 2)
         assert len(server.runs(f"{name}_shop_on_watch")) == 1
         assert projects[name].column("s.a") == [7]
+
+
+def test_a_sensor_takes_up_a_cancelled_run_and_then_a_failed_one(server, projects):
+    project, job = projects["retried"], "retried_shop_on_watch"
+    with project.connect() as holder, holder.transaction():
+        holder.execute("lock table gate")
+        project.sql("insert into arrivals values (7)")
+        server.until(lambda: project.sql("select 1 from pg_locks where not granted and relation = 'gate'::regclass"))
+        (first,) = server.runs(job)
+        server.ask("mutation($id: String!) { terminateRun(runId: $id) { __typename } }", id=first["id"])
+        server.until(lambda: server.runs(job)[-1]["status"] == "CANCELED")
+    server.until(lambda: any(run["status"] == "FAILURE" for run in server.runs(job)))
+    project.sql("delete from gate")
+    server.until(lambda: server.runs(job)[0]["status"] == "SUCCESS")
+    server.until(lambda: looks_since_firing(server, "retried_watch") >= 3)
+    last, *_, second, _ = server.runs(job)
+    assert steps(second) == {"retried__s__b": "SUCCESS", "retried__s__b__s__open": "FAILURE"}
+    assert (steps(last), tags(last)["teal/resumes"]) == ({"retried__s__b__s__open": "SUCCESS"}, first["id"])
+    assert project.column("s.a") == project.column("s.b") == [7]
 
 
 def looks_since_firing(server, sensor):
