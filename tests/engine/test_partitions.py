@@ -178,6 +178,10 @@ def test_a_row_with_no_time_fails_the_model(ws):
 def test_half_of_a_repeated_hour_is_refused_for_a_column_without_a_zone(duck, asked, advised):
     partitioned(duck, "timestamp '2024-10-27 02:30:00'", "2024-10-26", every="hour", timezone="Europe/Berlin")
     assert f"`--partition {advised}`" in duck.run("--partition", asked, status=1)
+    first, _, last = asked.partition("..")
+    tags = {"dagster/asset_partition_range_start": first, "dagster/asset_partition_range_end": last or first}
+    failure = duck.materialize(tags=tags).failure_data_for_node("s__a").user_failure_data
+    assert f"Run both: the partitions {advised.replace('..', ' to ')}" in failure.description
     duck.run("--partition", advised)
     assert len(duck.rows("s.a")) == 72
 

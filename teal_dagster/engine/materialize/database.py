@@ -32,7 +32,6 @@ from teal_dagster.project.handover import relays
 from teal_dagster.project.model import Model, SqlModel, ViewModel
 from teal_dagster.project.partitions import Window
 from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA, Relation
-from teal_dagster.project.sqlglot_log import quietly
 from teal_dagster.secrets import mask
 
 #: A retry follows its first try within seconds, so few other runs can lie between them.
@@ -146,7 +145,6 @@ class DatabaseMaterializer(Materializer[S]):
                 named_column(column.name, columns, "columns", column.at("name"))
         return self.checks.enforce(self.draft.relation)
 
-    @quietly()
     def describe(self, result: BuildResult) -> BuildResult:
         columns = {column.name: column.type.name for column in self.session.columns(self.relation)}
         lineage = trace_lineage(self.run, self.session, self.model, self.sql.text, list(columns), self.copies)

@@ -19,7 +19,6 @@ from teal_dagster.engine.pipelines.output_writer import OutputWriter
 from teal_dagster.engine.pipelines.query import bound_query, coding_errors
 from teal_dagster.engine.results import BuildResult
 from teal_dagster.engine.state.record import Analysis, Record
-from teal_dagster.project.sqlglot_log import quietly
 from teal_dagster.secrets import mask
 from teal_dagster.teckel.model import OutputModel
 
@@ -78,7 +77,6 @@ class FileMaterializer(Materializer[OutputModel]):
             mask(self.query), written, row_count, types, data_version=record.data_version, check_results=check_results
         )
 
-    @quietly()
     def describe(self, result: BuildResult) -> BuildResult:
         lineage = trace_lineage(self.run, self.session, self.model, self.query, list(result.columns), self.copies)
         return replace(result, lineage=lineage)

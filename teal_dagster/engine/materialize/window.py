@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Column, Family
+from teal_dagster.engine import advice
 from teal_dagster.engine.materialize.indexes import Indexes
 from teal_dagster.engine.materialize.strategies import Append
 from teal_dagster.engine.partitions import count_by_partition, time_column, window_condition
@@ -61,7 +62,7 @@ class ReplaceWindow(Append):
             raise mistake(
                 self.model.profile.at("partition_by"),
                 f"The window holds only one of two hours with the same time on the clock, and '{column.name}' has no "
-                f"time zone to tell them apart. Run both: `--partition {partitions.keys(both)}`.",
+                f"time zone to tell them apart. Run both: {advice.partitions(partitions.keys(both))}.",
             )
         return window_condition(self.session, self.model, columns, window)
 

@@ -13,8 +13,10 @@ from teal_dagster.engine.run import Run
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import VALID_FROM, VALID_TO, Model
 from teal_dagster.project.resolver import Relation
+from teal_dagster.project.sqlglot_log import quietly
 
 
+@quietly()
 def trace_lineage(
     run: Run, session: Session, model: Model, query: str, columns: list[str], copies: Mapping[str, Relation]
 ) -> Lineage:
