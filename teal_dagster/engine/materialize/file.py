@@ -74,7 +74,12 @@ class FileMaterializer(Materializer[OutputModel]):
         row_count = None if model.output.mode == "append" else written
         types = {column.name: column.type.name for column in columns}
         return BuildResult(
-            mask(self.query), written, row_count, types, data_version=record.data_version, check_results=check_results
+            mask(self.query),
+            written,
+            row_count,
+            columns=types,
+            data_version=record.data_version,
+            check_results=check_results,
         )
 
     def describe(self, result: BuildResult) -> BuildResult:
