@@ -170,7 +170,7 @@ def test_frames_path(duck, tmp_path, monkeypatch):
     duck.config["frames_path_env"] = "FRAMES"
     duck.python("s.a", "return 1")
     assert duck.materialize().success
-    assert [path.name for path in tmp_path.glob("shared/**/*.*")] == ["s.a.arrow"]
+    assert [path.match("s.a.*.arrow") for path in tmp_path.glob("shared/**/*.*")] == [True]
 
 
 def test_a_cte_may_have_the_name_of_the_table_that_it_reads(duck):
