@@ -11,7 +11,7 @@ from teal_dagster.project.partitions import TimeZone
 from teal_dagster.project.sections import Many, Section
 
 #: What croniter takes but Dagster's older copy of it does not: `15W`, `5-1#2`, and `R`, which is new on each load.
-_NOT_IN_DAGSTER = re.compile(r"\dw|w\d|\br\b|-\w+#", re.IGNORECASE)
+_NOT_IN_DAGSTER = re.compile(r"\dw|w\d|\br\b|\d-\w+#|-\d+#", re.IGNORECASE)
 
 
 class Trigger(Section):

@@ -234,7 +234,7 @@ def test_every_cron_line_that_loads_is_one_that_dagster_takes():
             fields[position] = field()
         return " ".join(fields)
 
-    usual = ["0 2 * * mon-fri", "*/5 * * mar,apr wed", "0 0 L * *", "0 0 * * 5#2", "0 0 29 2 *", "@weekly"]
+    usual = ["0 2 * * mon-fri", "*/5 * * mar,apr wed", "0 0 L * *", "0 0 * * mon-fri#1", "0 0 29 2 *", "@weekly"]
     for cron in [*usual, "0 0 30 2 1", "0 0 * * 5-1#2", "@reboot", "0 0 * * * 0", *(line() for _ in range(4000))]:
         try:
             schedule = Schedule(name="a", cron=cron)
