@@ -10,6 +10,7 @@ from teal_dagster.cli.check import check_command
 from teal_dagster.cli.compile import compile_command
 from teal_dagster.cli.explain import explain_command
 from teal_dagster.cli.gen import clean_command, gen_command
+from teal_dagster.cli.history import history_command
 from teal_dagster.cli.init import init_command
 from teal_dagster.cli.options import print_error
 from teal_dagster.cli.remove import drop_command, truncate_command
@@ -44,6 +45,7 @@ class _Commands(click.Group):
         drop_command,
         truncate_command,
         ui_command,
+        history_command,
         gen_command,
         clean_command,
         version_command,

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from teal_dagster.cli.history import has_history
 from teal_dagster.cli.options import notify, open_run, together, with_project
-from teal_dagster.errors import UsageError
+from teal_dagster.errors import TealError, UsageError
 
 if TYPE_CHECKING:
     from teal_dagster.project.project import Project
@@ -40,6 +41,17 @@ def _remove(project: Project, name: str, yes: bool, verb: str, done: str) -> Non
         click.confirm(
             f"{verb} {name} ({model.kind}) on '{model.connection}'? Its rows cannot be brought back.", abort=True
         )
+    is_recorded = has_history(project)
     with open_run(project) as run:
         found = remove(run, model, notify, rows_only=verb == "Truncate")
     click.echo(f"{done} {name}." if found else f"{name} does not exist.")
+    # Also if it was not found, so that a second try mends the history.
+    if is_recorded:
+        from teal_dagster.dagster_ext.history import forget_builds
+
+        try:
+            forget_builds(project, model, notify, is_empty=found and verb == "Truncate")
+        except TealError as error:
+            raise TealError(
+                f"Dagster still shows {name} as built. Mend this and {verb.lower()} it again: {error}"
+            ) from None

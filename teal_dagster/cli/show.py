@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @click.command("show")
 @click.argument("name")
-@click.option("--query", is_flag=True, help="Run the model's SELECT, in place of reading its stored rows.")
+@click.option("--query", is_flag=True, help="Run the model's or test's query, in place of reading stored rows.")
 @click.option("--limit", type=click.IntRange(min=0), default=20, show_default=True)
 @click.option("--offset", type=click.IntRange(min=0), default=0)
 @task_options
@@ -31,7 +31,7 @@ def show_command(
         # One row more tells whether there are more.
         viewer = Viewer(run, notify, limit + 1, offset)
         if isinstance(node, Check):
-            columns, rows = viewer.failing_rows(node)
+            columns, rows = (None if query else viewer.blocked_rows(node)) or viewer.failing_rows(node)
         else:
             columns, rows = viewer.query_rows(node) if query else viewer.stored_rows(node)
     cells = [[cell and mask(cell) for cell in row] for row in rows[:limit]]

@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.statements import is_query
+from teal_dagster.engine.changes.passes import Passes
 from teal_dagster.engine.checks.runner import CheckRunner
 from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.rendering import RenderedSql, render
@@ -43,6 +44,20 @@ class Viewer:
         with errors_in(model.file), self.run.session(model.connection, self.notify) as session:
             relation = Rows.of(session, self.run.project.resolver.relation(model)).relation
             return self._page(session, f"SELECT * FROM {session.sql(relation)}")
+
+    def blocked_rows(self, test: Check) -> Table | None:
+        """Return the rows that the test last kept from being published, in any model that lists it."""
+        passes, named = Passes.of(self.run), (one for one in self.run.project.checks if one.name == test.name)
+        found = [(rows, check) for check in named if (rows := passes.blocked(check, self.notify))]
+        if not found:
+            return None
+        rows, check = max(found, key=lambda pair: pair[0].at)
+        kept = f" Only the first {len(rows.sample)} were kept." if rows.count > len(rows.sample) else ""
+        self.notify(
+            f"{rows.count:,} failing row{'s' * (rows.count != 1)} blocked {check.model} at "
+            f"{rows.at:%Y-%m-%d %H:%M:%S} UTC.{kept} To test the stored rows instead, add --query."
+        )
+        return rows.columns, [tuple(row) for row in rows.sample[self.offset : self.offset + self.limit]]
 
     def failing_rows(self, check: Check) -> Table:
         with errors_in(check.place.file):

@@ -118,7 +118,12 @@ class CheckRunner:
         """Test the model's rows as they would be published, and raise Blocked if they must not be."""
         if unpublished and self.checks:
             self.located[self.checks[0].model] = unpublished
-        return require_passed(self.run_all())
+        results, passes = self.run_all(), Passes.of(self.run)
+        passes.forget_blocked(results)
+        for check, result in results.items():
+            if not result.passed:
+                passes.note_blocked(check, result)
+        return require_passed(results)
 
     def _locate(self, name: str) -> tuple[Model, Relation]:
         model = self.run.project.models[name]

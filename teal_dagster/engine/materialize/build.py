@@ -29,6 +29,9 @@ def build(run: Run, request: BuildRequest, log: logging.Logger) -> BuildResult:
             last, more_wait = _build_once(run, replace(request, earlier_tries=frozenset()), log)
             written = (result.rows_written or 0) + (last.rows_written or 0)
             result = replace(last, rows_written=written, seconds=result.seconds + last.seconds)
+    if not result.unchanged:
+        # Also of the tests that this run left out.
+        Passes.of(run).forget_blocked(run.project.checks_on[model.name])
     run.results[model.name] = result
     return result
 

@@ -102,6 +102,16 @@ class Fingerprint(Stored):
     output: str = ""
 
 
+class BlockedRows(Stored):
+    """The first of the rows that failed a blocking test. They were rolled back, so no table holds them."""
+
+    at: datetime
+    count: int
+    columns: list[str]
+    #: Masked, and with long values cut.
+    sample: list[list[str | None]]
+
+
 class Swap(Stored):
     """A record that becomes true with a swap of tables, which may or may not have happened."""
 
@@ -131,6 +141,8 @@ class Record(Stored):
     data_version: str = ""
     #: In the one record of a project's tests: what each last passed on.
     passes: dict[str, Fingerprint] = Field(default_factory=dict)
+    #: In that record too: the rows on which each blocking test last failed.
+    blocked: dict[str, BlockedRows] = Field(default_factory=dict)
     pending: Swap | None = None
 
     @classmethod
