@@ -34,7 +34,7 @@ PURE_NAME = re.compile(
     """,
     re.VERBOSE,
 )
-_CALL = re.compile(r'(\w+)["`]?\s*\(')
+_CALL = re.compile(r'\b(\w++)["`]?\s*\(')
 
 
 def called_names(sql: str) -> set[str]:
