@@ -46,6 +46,7 @@ def _migrations_read_once():
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path):
     monkeypatch.delenv("DAGSTER_HOME", raising=False)
+    monkeypatch.delenv("TEAL_ENV", raising=False)
     monkeypatch.setenv("DAGSTER_DISABLE_TELEMETRY", "1")
     monkeypatch.setattr(secrets, "_known", set())
     monkeypatch.setattr(secrets, "_names", set())

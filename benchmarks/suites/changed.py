@@ -38,18 +38,25 @@ def main(args: Namespace) -> None:
     with TemporaryDirectory(prefix="teal-bench-") as temporary:
         plain = ours(Path(temporary, "teal"), models, args.threads)
         peer = dagster_dbt(Path(temporary, "dbt"), models, args.threads, scripts, metadata=False)
-        leaf = plain.folder / sql_path("assets/models", next(one.name for one in reversed(models) if one.kind == "table"))
+        leaf = plain.folder / sql_path(
+            "assets/models", next(one.name for one in reversed(models) if one.kind == "table")
+        )
 
         def edit_leaf() -> None:
             leaf.write_text(f"{leaf.read_text()}\n-- edited")
 
         plain.reset()
         execute(plain.command, plain.folder)
-        idle = replace(plain, name="--changed, nothing to do", command=[*plain.command, "--changed"], reset=lambda: None)
+        idle = replace(
+            plain, name="--changed, nothing to do", command=[*plain.command, "--changed"], reset=lambda: None
+        )
         contenders = [idle, replace(idle, name="--changed, one leaf edited", reset=edit_leaf), peer]
         if args.plain:
             command = [sys.executable, "-c", _WITHOUT_FINGERPRINTS, "run", "--threads", str(args.threads)]
-            contenders += [replace(plain, name="run, without fingerprints", command=command), replace(plain, name="run")]
+            contenders += [
+                replace(plain, name="run, without fingerprints", command=command),
+                replace(plain, name="run"),
+            ]
         databases = {one.name: one.folder / DATABASE for one in (plain, peer)}
         seconds = race(contenders, args.repeats, lambda: require_same_rows(databases, [one.name for one in models]))
     print_times(f"{args.models} models (--rows {args.rows} --seed {args.seed}).", seconds, baseline=idle.name)

@@ -64,6 +64,14 @@ class Draft:
             self.drop()
         self.session.execute(f"CREATE OR REPLACE VIEW {self.sql} AS {query}")
 
+    def replace_unbound_view(self, query: str) -> None:
+        """Like `replace_view`, but the tables that it reads stay free to change."""
+        self.replace_view(query)
+
+    def clone(self, source: Relation) -> None:
+        """Hold the rows of another relation, as cheaply as the database can."""
+        self.replace_table(f"SELECT * FROM {self.session.sql(source)}", ())
+
     def expect_increment(self) -> None:
         """Called before an incremental's table is replaced, since others may count on it only to gain rows."""
 

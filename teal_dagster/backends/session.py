@@ -49,6 +49,7 @@ class Session(ABC):
     inspector_class: ClassVar[type[Inspector]] = Inspector
     text_type: ClassVar[str] = "TEXT"
     begin_statement: ClassVar[str] = "BEGIN"
+    has_full_join: ClassVar[bool] = True
 
     def __init__(self, backend: Database) -> None:
         self.backend = backend
@@ -181,6 +182,17 @@ class Session(ABC):
     def absent(self, value: str, table: str, column: str) -> str:
         """Test that a value, which is not NULL, is in no row of a table's column."""
         return f"NOT EXISTS (SELECT 1 FROM {table} AS p WHERE p.{column} = {value})"
+
+    def joinable(self, query: str) -> str:
+        """Return the query in a form that a join can look rows up in, though it has no index."""
+        return query
+
+    def drop_schema_if_empty(self, name: str) -> None:
+        if not any(relation.startswith(f"{name.lower()}.") for relation in self.relations()):
+            # It may hold what is no table, such as a function.
+            with suppress(DatabaseError):
+                word = "DATABASE" if self.backend.config.stages_are_databases else "SCHEMA"
+                self.execute(f"DROP {word} IF EXISTS {self.quote(name)}")
 
     def relations(self) -> set[str]:
         """Name all tables and views, as `schema.name` in lower case."""

@@ -8,6 +8,8 @@ import click
 
 from teal_dagster.cli.check import check_command
 from teal_dagster.cli.compile import compile_command
+from teal_dagster.cli.diff import diff_command
+from teal_dagster.cli.env import env_command
 from teal_dagster.cli.explain import explain_command
 from teal_dagster.cli.gen import clean_command, gen_command
 from teal_dagster.cli.history import history_command
@@ -42,6 +44,8 @@ class _Commands(click.Group):
         check_command,
         explain_command,
         show_command,
+        diff_command,
+        env_command,
         drop_command,
         truncate_command,
         ui_command,

@@ -28,7 +28,7 @@ def check(
     print_warnings(project)
     for suggestion in project.suggestions:
         notify(f"suggestion: {suggestion}")
-    with open_run(project, task_name, input_data) as run:
+    with open_run(project.production, task_name, input_data) as run:
         report = Binder(run, notify, connect=connect).check(names)
     for name, why in report.unchecked.items():
         click.echo(f"not checked: {name}: {why}")

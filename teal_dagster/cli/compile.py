@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 @task_options
 @with_project
 def compile_command(project: Project, name: str, incremental: bool, task_name: str, input_data: str) -> None:
-    """Print the SQL of a model or test. Opens no database."""
+    """Print the SQL of a model or test. Opens no database, except with --env."""
+    from teal_dagster.engine.environments import placed_for
     from teal_dagster.engine.task import command_task
     from teal_dagster.operations.compile import compile_sql
 
     print_warnings(project)
-    click.echo(
-        compile_sql(project, name, command_task(project, task_name, input_data), notify, incremental=incremental)
-    )
+    task = command_task(project, task_name, input_data)
+    project = placed_for(project, task, [project.find(name)], notify, building=[name])
+    click.echo(compile_sql(project, name, task, notify, incremental=incremental))

@@ -23,19 +23,23 @@ if TYPE_CHECKING:
 def explain_command(
     project: Project, select: tuple[str, ...], format: Format, changed: bool, task_name: str, input_data: str
 ) -> None:
-    """Print what a run would do. Opens no database, except with --changed."""
+    """Print what a run would do. Opens no database, except with --changed or --env."""
     print_warnings(project)
-    if not changed:
-        from teal_dagster.operations.explain import explain
-
-        click.echo(explain(project, select=select, format=format))
-        return
     from teal_dagster.engine.task import command_task
-    from teal_dagster.operations.choose import explain_changes
+    from teal_dagster.operations.choose import choose_run, explain_changes
+    from teal_dagster.operations.explain import plan_of
+
+    task = command_task(project, task_name, input_data)
+    if not changed:
+        request = choose_run(project, select, (), task=task, notify=notify)
+        for note in request.notes:
+            notify(note)
+        click.echo(plan_of(project, {model.name for model in request.models}).show(format))
+        return
 
     if format == "mermaid":
         raise UsageError("--changed prints text or json.")
-    found = explain_changes(project, select, command_task(project, task_name, input_data), notify)
+    found = explain_changes(project, select, task, notify)
     reasons = [(node.name, why and mask(why)) for node, why in found.items()]
     if format == "json":
         click.echo(json.dumps([{"name": name, "reason": why} for name, why in reasons], indent=2))

@@ -45,5 +45,5 @@ def has_history(project: Project) -> bool:
     """Tell without importing Dagster, and without creating a history."""
     from teal_dagster.engine.folders import home_folder
 
-    home = home_folder(project.root, create=False)
-    return bool(os.environ.get("DAGSTER_HOME")) or (home / "history").is_dir()
+    home = home_folder(project.root, create=False, env=project.env)
+    return bool(os.environ.get("DAGSTER_HOME") and not project.env) or (home / "history").is_dir()

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import functools
 import logging
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from teal_dagster.engine import advice
-from teal_dagster.errors import ProjectError
+from teal_dagster.errors import ProjectError, UsageError
 from teal_dagster.secrets import mask
 
 if TYPE_CHECKING:
     from teal_dagster.engine.run import Run
+    from teal_dagster.project.checks import Check
+    from teal_dagster.project.model import Model
     from teal_dagster.project.project import Project
 
 Command = Callable[..., Any]
@@ -43,6 +46,10 @@ task_options = together(
     click.option("--task-name", default="", help="TaskID in templates.  [default: <project>_<unix time>]"),
     click.option("--input-data", default="", metavar="JSON", help="Input in templates."),
 )
+env_option = click.option(
+    "--env", envvar="TEAL_ENV", show_envvar=True, metavar="NAME", help="Work in this environment, not in production."
+)
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 select_option = click.option(
     "-s", "--select", multiple=True, metavar="MODELS", help="stage.model, stage.*, *, tag:x, +x or x+. May be repeated."
 )
@@ -52,22 +59,40 @@ def with_project(command: Command) -> Command:
     """Give a command the loaded project in place of the options that locate it."""
 
     @location_options
+    @env_option
     @functools.wraps(command)
-    def loading(project_path: Path, config_file: str, **options: Any) -> Any:
+    def loading(project_path: Path, config_file: str, env: str | None, **options: Any) -> Any:
         from teal_dagster.loader.load import load_project
+        from teal_dagster.project.environments import in_environment
 
+        project = in_environment(load_project(project_path, config_file=config_file), env)
+        # A run says so in its report.
+        if env and "log_output" not in options:
+            notify(f"Environment: {env}")
         with advice.for_terminal():
-            return command(load_project(project_path, config_file=config_file), **options)
+            return command(project, **options)
 
     return loading
 
 
-def open_run(project: Project, task_name: str = "", input_data: str = "") -> Run:
-    """Return a run for a command that needs no Dagster."""
+def open_run(
+    project: Project, task_name: str = "", input_data: str = "", reading: Collection[Model | Check] = ()
+) -> Run:
+    """Return a run for a command that needs no Dagster. In an environment, `reading` may then be production's."""
+    from teal_dagster.engine.environments import placed_for
     from teal_dagster.engine.run import Run
     from teal_dagster.engine.task import command_task
 
-    return Run(project, command_task(project, task_name, input_data))
+    task = command_task(project, task_name, input_data)
+    return Run(placed_for(project, task, reading, notify) if reading else project, task)
+
+
+def confirm(action: str, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise UsageError(f"There is no terminal to ask on. To {action[0].lower()}{action[1:]}, add --yes.")
+    click.confirm(f"{action}? The rows cannot be brought back.", abort=True)
 
 
 def print_error(error: Exception) -> None:

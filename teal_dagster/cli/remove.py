@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING
 
 import click
 
 from teal_dagster.cli.history import has_history
-from teal_dagster.cli.options import notify, open_run, together, with_project
-from teal_dagster.errors import TealError, UsageError
+from teal_dagster.cli.options import confirm, notify, open_run, together, with_project, yes_option
+from teal_dagster.errors import TealError
 
 if TYPE_CHECKING:
     from teal_dagster.project.project import Project
 
-_options = together(click.argument("name"), click.option("-y", "--yes", is_flag=True, help="Do not ask."), with_project)
+_options = together(click.argument("name"), yes_option, with_project)
 
 
 @click.command("drop")
@@ -35,12 +34,7 @@ def _remove(project: Project, name: str, yes: bool, verb: str, done: str) -> Non
     from teal_dagster.operations.remove import remove
 
     model = project.model(name)
-    if not yes:
-        if not sys.stdin.isatty():
-            raise UsageError(f"There is no terminal to ask on. To {verb.lower()} {name}, add --yes.")
-        click.confirm(
-            f"{verb} {name} ({model.kind}) on '{model.connection}'? Its rows cannot be brought back.", abort=True
-        )
+    confirm(f"{verb} {name} ({model.kind}) on '{model.connection}'", yes)
     is_recorded = has_history(project)
     with open_run(project) as run:
         found = remove(run, model, notify, rows_only=verb == "Truncate")

@@ -74,7 +74,7 @@ class Report:
         if level >= self.level:
             self.emit(level, f"{click.style(f'{_level_name(level):<7}', dim=True)} {message}", message, {})
 
-    def summarize(self, succeeded: bool) -> int:
+    def summarize(self, succeeded: bool, env: str) -> int:
         """Print the closing summary and return the exit status."""
         models, tests = self.counts["model"], self.counts["test"]
         if models["failed"] or models["skipped"]:
@@ -88,8 +88,9 @@ class Report:
         ]
         parts += [f"Failed: {', '.join(self.failed)}."] if self.failed else []
         seconds = time.monotonic() - self.began
-        message = f"{' '.join(parts) or 'Nothing to run.'} Took {seconds:.1f} s."
+        message = f"{' '.join(parts) or 'Nothing to run.'}{env and f' Environment: {env}.'} Took {seconds:.1f} s."
         fields = {"models": models, "tests": tests, "seconds": round(seconds, 3), "exit_status": status}
+        fields |= {"env": env} if env else {}
         text = click.style(message, fg="red" if status else "green", bold=True)
         self.emit(logging.ERROR if status else logging.INFO, f"\n{text}", message, fields)
         return status

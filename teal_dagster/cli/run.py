@@ -53,6 +53,7 @@ def run_command(
 
     Exits with 0 on success, 1 if a model failed, 2 for a bad project or usage, and 3 if only tests failed.
     """
+    from teal_dagster.engine.task import command_task
     from teal_dagster.operations.choose import choose_run
 
     request = choose_run(
@@ -63,6 +64,8 @@ def run_command(
         with_tests=with_tests,
         changed=changed,
         partition=partition,
+        task=command_task(project, rest["task_name"], rest["input_data"]),
+        notify=notify,
     )
     _launch(project, request, **rest)
 
@@ -91,7 +94,9 @@ def _launch(
     # Dagster stops a run cleanly on SIGINT; a container or a scheduler sends SIGTERM.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     with _open_report(request, LEVELS[log_level], as_json=log_output == "json") as report:
-        for warning in project.warnings:
+        if project.env:
+            report.logged(logging.INFO, f"Environment: {project.env}")
+        for warning in (*project.warnings, *request.notes):
             report.logged(logging.WARNING, str(warning))
         for node in request.unchanged:
             report.finished(StepResult(node, "unchanged"))
@@ -100,7 +105,7 @@ def _launch(
             from teal_dagster.dagster_ext.launch import launch
 
             succeeded = launch(project, request, report)
-        status = report.summarize(succeeded)
+        status = report.summarize(succeeded, project.env)
     sys.exit(status)
 
 

@@ -27,7 +27,9 @@ def show_command(
     from teal_dagster.project.checks import Check
 
     node = project.find(name)
-    with open_run(project, task_name, input_data) as run:
+    with open_run(project, task_name, input_data, reading=[node]) as run:
+        if name in run.project.borrowed and not query:
+            notify(f"These are production's rows: the environment has no {name} from the code as it stands.")
         # One row more tells whether there are more.
         viewer = Viewer(run, notify, limit + 1, offset)
         if isinstance(node, Check):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from teal_dagster.cli.options import LEVELS, location_options, print_error, print_warnings
+from teal_dagster.cli.options import LEVELS, env_option, location_options, print_error, print_warnings
 from teal_dagster.errors import TealError
 
 
@@ -15,16 +15,18 @@ from teal_dagster.errors import TealError
 @click.option("--host", default="127.0.0.1", show_default=True, help="The UI has no login, so mind who can reach it.")
 @click.option("--log-level", type=click.Choice(list(LEVELS), case_sensitive=False), default="warn", show_default=True)
 @location_options
-def ui_command(project_path: Path, config_file: str, port: int, host: str, log_level: str) -> None:
+@env_option
+def ui_command(project_path: Path, config_file: str, port: int, host: str, log_level: str, env: str | None) -> None:
     """Open the project in Dagster's UI, and reload it when a file changes."""
     from teal_dagster.dagster_ext.dev_server import STOP_SIGNALS, DevServer
     from teal_dagster.loader.files import project_root
     from teal_dagster.loader.load import load_project
+    from teal_dagster.project.environments import checked_env_name, in_environment
 
     def report() -> str | None:
         """Return the project's name, if it loads."""
         try:
-            project = load_project(root, config_file=config_file)
+            project = in_environment(load_project(root, config_file=config_file), env)
         except TealError as error:
             print_error(error)
             return None
@@ -37,7 +39,10 @@ def ui_command(project_path: Path, config_file: str, port: int, host: str, log_l
         under_nohup = stop == signal.SIGHUP and signal.getsignal(stop) == signal.SIG_IGN
         if not under_nohup:
             signal.signal(stop, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), DevServer(root, config_file, host, port, LEVELS[log_level]) as server:
+    name = "" if env is None else checked_env_name(env)
+    with suppress(KeyboardInterrupt), DevServer(root, config_file, host, port, LEVELS[log_level], name) as server:
+        if env:
+            click.echo(f"Environment: {env}")
         click.echo(f"Serving on {server.url}; stop with Ctrl-C.")
         report()
         for _ in server.changes():

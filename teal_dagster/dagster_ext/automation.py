@@ -41,7 +41,7 @@ def schedule(specs: Specs, entry: Schedule) -> dg.ScheduleDefinition:
         execution_timezone=entry.timezone,
         job=_job(specs, entry),
         execution_fn=tick,
-        default_status=dg.DefaultScheduleStatus.RUNNING if entry.enabled else dg.DefaultScheduleStatus.STOPPED,
+        default_status=dg.DefaultScheduleStatus(_status(specs, entry)),
     )
 
 
@@ -63,7 +63,7 @@ def sensor(specs: Specs, entry: Sensor) -> dg.SensorDefinition:
         job=_job(specs, entry),
         minimum_interval_seconds=entry.interval,
         description=f"Watches {', '.join(entry.files) or 'a query'}.",
-        default_status=dg.DefaultSensorStatus.RUNNING if entry.enabled else dg.DefaultSensorStatus.STOPPED,
+        default_status=dg.DefaultSensorStatus(_status(specs, entry)),
     )
 
 
@@ -75,7 +75,14 @@ def _look(project: Project, entry: Sensor, memory: SensorCursor) -> SensorCursor
         return poll(project, entry, memory, do_not_wait)
 
 
+def _status(specs: Specs, entry: Trigger) -> str:
+    return "RUNNING" if entry.enabled and not specs.project.env else "STOPPED"
+
+
 def _job(specs: Specs, entry: Trigger) -> Any:
-    keys = map(specs.key, sorted(select(specs.project, entry.select)))
+    project = specs.project
+    keys = [
+        specs.key(name) for name in sorted(select(project, entry.select)) if project.may_build(project.models[name])
+    ]
     config = {"resources": {specs.names.run_resource: {"config": {"changed": True}}}} if entry.changed else None
     return dg.define_asset_job(specs.names.trigger_job(entry), dg.AssetSelection.assets(*keys), config=config)

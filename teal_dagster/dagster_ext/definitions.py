@@ -24,6 +24,7 @@ from teal_dagster.errors import UsageError, did_you_mean
 from teal_dagster.loader.load import load_project
 from teal_dagster.operations.explain import plan_of
 from teal_dagster.project.checks import Check
+from teal_dagster.project.environments import ENV_VARIABLE, in_environment
 from teal_dagster.project.model import Model, RawModel
 from teal_dagster.project.project import Project
 
@@ -36,6 +37,7 @@ def teal_definitions(
     translator: TealTranslator | None = None,
     key_prefix: str | Sequence[str] | None = None,
     executor: dg.ExecutorDefinition | None = teal_executor,
+    env: str | None = None,
 ) -> dg.Definitions:
     """Load a Teal project as assets, asset checks, IO managers, jobs, schedules and sensors.
 
@@ -45,6 +47,7 @@ def teal_definitions(
         translator: Adjusts each asset's spec.
         key_prefix: Goes before each key and name, so that two projects can share a code location.
         executor: Runs the steps. With None, that is left to the definitions that these are merged with.
+        env: The environment to build in. By default that in the variable TEAL_ENV, or else production.
 
     Example:
         .. code-block:: python
@@ -53,6 +56,7 @@ def teal_definitions(
     """
     if not isinstance(project, Project):
         project = load_project(project)
+    project = in_environment(project, env if env is not None else os.environ.get(ENV_VARIABLE) or None)
     for warning in project.warnings:
         logging.getLogger("teal_dagster").warning("%s", warning)
     raw = [name for name, model in project.models.items() if isinstance(model, RawModel)]
@@ -61,16 +65,18 @@ def teal_definitions(
 
     prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix or ()
     specs = Specs(Names(project, tuple(filter(None, prefix))), translator)
-    tests = dg.AssetSelection.checks(*map(specs.check_key, project.checks))
+    models = [model for model in project.models.values() if project.may_build(model)]
+    checks = [check for check in project.checks if project.may_build(project.models[check.model])]
+    tests = dg.AssetSelection.checks(*map(specs.check_key, checks))
     tests_job = dg.define_asset_job(specs.names.tests_job, tests, description="Runs the tests on the stored rows.")
     more = dg.Definitions(
         assets=[Sources(sources)] if (sources := source_specs(specs)) else [],
-        jobs=[tests_job] if project.checks else [],
+        jobs=[tests_job] if checks else [],
         schedules=[automation.schedule(specs, entry) for entry in project.schedules],
         sensors=[automation.sensor(specs, entry) for entry in project.sensors],
     )
     plan = {"teal/plan": plan_of(project).text()}
-    main = definitions_for(specs, project.models.values(), project.checks, executors, plan, executor)
+    main = definitions_for(specs, models, checks, executors, plan, executor)
     return dg.Definitions.merge(main, more)
 
 
@@ -95,7 +101,7 @@ def definitions_for(
     if defined != selected or set(checks) != {check for check in project.checks if check.model in selected}:
         selection = selection.without_checks() | dg.AssetSelection.checks(*map(specs.check_key, checks))
 
-    resources = {names.run_resource: run_resource(names)}
+    resources = {names.run_resource: run_resource(specs)}
     for name, connection in project.connections.items():
         resources[names.io_manager(name)] = io_manager(specs, name)
         if connection.type_name == "duckdb":

@@ -24,11 +24,12 @@ import yaml
 
 from teal_dagster.dagster_ext.instance import open_instance
 from teal_dagster.dagster_ext.names import job_name
-from teal_dagster.engine.folders import home_folder
+from teal_dagster.engine.folders import STATE_FOLDER, home_folder
 from teal_dagster.errors import TealError, UsageError
 from teal_dagster.loader.files import read_text
 from teal_dagster.loader.load import DEFAULT_CONFIG
 from teal_dagster.operations.authoring.texts import definitions
+from teal_dagster.project.environments import ENV_VARIABLE
 from teal_dagster.project.paths import PROFILE
 from teal_dagster.project.yaml_text import parse_yaml
 
@@ -45,7 +46,8 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class DevServer:
-    def __init__(self, root: Path, config_file: str, host: str, port: int, level: int) -> None:
+    def __init__(self, root: Path, config_file: str, host: str, port: int, level: int, env: str) -> None:
+        self.env = env
         self.root, self.config_file, self.host, self.port, self.level = root, config_file, host, port, level
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         self.location = job_name(self._declared_name() or root.name)
@@ -77,8 +79,9 @@ class DevServer:
 
     def _start(self) -> None:
         with ExitStack() as stack:
-            with open_instance(self.root):
-                env = {**os.environ, "DAGSTER_HOME": str(home_folder(self.root)), "PYTHONUNBUFFERED": "1"}
+            with open_instance(self.root, env=self.env):
+                home = str(home_folder(self.root, env=self.env))
+            env = {**os.environ, "DAGSTER_HOME": home, ENV_VARIABLE: self.env, "PYTHONUNBUFFERED": "1"}
             workspace = self._write_workspace(Path(stack.enter_context(TemporaryDirectory())))
             level = logging.getLevelName(self.level).lower()
             command = [sys.executable, "-W", _NO_ADVICE, "-m", "dagster", "dev", "-w", str(workspace)]
@@ -115,7 +118,7 @@ class DevServer:
 
         config, usual = (
             (self.root / self.config_file).resolve(),
-            watchfiles.DefaultFilter(ignore_paths=[home_folder(self.root)]),
+            watchfiles.DefaultFilter(ignore_paths=[home_folder(self.root), self.root / STATE_FOLDER]),
         )
 
         def matters(change: watchfiles.Change, path: str) -> bool:

@@ -19,10 +19,10 @@ from teal_dagster.project.project import Project
 def prune_history(project: Project, age: timedelta, warn: Notify, *, all_runs: bool, dry_run: bool) -> Pruned:
     scope = None
     # Only the project's own folder is sure to hold nobody else's runs.
-    if os.environ.get("DAGSTER_HOME") and not all_runs:
+    if os.environ.get("DAGSTER_HOME") and not (all_runs or project.env):
         specs = specs_for(project, warn)
         scope = Scope([specs.names.job, specs.names.tests_job], specs.models_by_key.keys())
-    with open_instance(project.root) as instance:
+    with open_instance(project.root, env=project.env) as instance:
         return prune(instance, datetime.now(UTC) - age, scope, dry_run=dry_run)
 
 
@@ -32,7 +32,7 @@ def forget_builds(project: Project, model: Model, warn: Notify, *, is_empty: boo
     A materialization of no rows would leave the partitions green, and set off what waits for the asset.
     """
     key = specs_for(project, warn).key(model.name)
-    with open_instance(project.root) as instance:
+    with open_instance(project.root, env=project.env) as instance:
         instance.wipe_assets([key])
         if is_empty:
             instance.report_runless_asset_event(

@@ -25,15 +25,15 @@ _HEADER = (
 
 
 @contextmanager
-def open_instance(root: Path, *, ephemeral: bool = False) -> Iterator[dg.DagsterInstance]:
+def open_instance(root: Path, *, ephemeral: bool = False, env: str = "") -> Iterator[dg.DagsterInstance]:
     if ephemeral:
         instance = dg.DagsterInstance.ephemeral(settings=_TELEMETRY_OFF)
     else:
         try:
-            home = home_folder(root)
+            home = home_folder(root, env=env)
             # Two first starts at once crash while they create the instance's tables.
             with FileLock(home / ".teal.lock"):
-                if not os.environ.get("DAGSTER_HOME"):
+                if env or not os.environ.get("DAGSTER_HOME"):
                     _write_settings(home)
                 instance = dg.DagsterInstance.from_config(str(home))
         except (OSError, *_STORAGE_ERRORS) as error:

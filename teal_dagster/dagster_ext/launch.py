@@ -47,11 +47,11 @@ def launch(project: Project, request: LaunchRequest, listener: Listener) -> bool
     job = definitions_for(specs, request.models, request.checks).resolve_job_def(specs.names.job)
     progress = Progress(specs, request, listener)
     with ExitStack() as stack:
-        instance = stack.enter_context(open_instance(project.root, ephemeral=request.ephemeral))
+        instance = stack.enter_context(open_instance(project.root, ephemeral=request.ephemeral, env=project.env))
         frames_path = stack.enter_context(TemporaryDirectory()) if request.ephemeral else ""
         stack.enter_context(alive(instance, run_id := str(uuid.uuid4())))
         if not request.ephemeral:
-            stack.enter_context(watched(project.root, run_id))
+            stack.enter_context(watched(project.root, project.env, run_id))
         run = _create_run(run_id, instance, job, specs, request, _run_config(specs.names, request, frames_path), tags)
         instance.add_event_listener(run.run_id, progress.on_entry)
         succeeded = False
@@ -86,7 +86,7 @@ def _create_run(
     whole = (len(request.models), len(request.checks)) == (len(project.models), len(project.checks))
     # The UI finds a run's definitions by the name of their code location.
     target = LoadableTargetOrigin(executable_path=sys.executable, module_name="teal_dagster")
-    location = ManagedGrpcPythonEnvCodeLocationOrigin(target, Names(project).job)
+    location = ManagedGrpcPythonEnvCodeLocationOrigin(target, Names(project.production).job)
     return instance.create_run(
         job_name=job.name,
         run_id=run_id,

@@ -11,6 +11,7 @@ from functools import cached_property
 
 from teal_dagster.project.checks import Check, ColumnCheck
 from teal_dagster.project.project import Project
+from teal_dagster.project.resolver import in_env
 from teal_dagster.project.triggers import Trigger
 
 #: On each of our steps: `cores` from config.yaml, or 0.
@@ -48,14 +49,14 @@ class Names:
 
     @cached_property
     def job(self) -> str:
-        return job_name(*self.prefix, self.project.name)
+        return in_env(job_name(*self.prefix, self.project.name), self.project.env)
 
     @property
     def tests_job(self) -> str:
         return f"{self.job}_tests"
 
     def trigger(self, entry: Trigger) -> str:
-        return job_name(*self.prefix, entry.name)
+        return in_env(job_name(*self.prefix, entry.name), self.project.env)
 
     def trigger_job(self, entry: Trigger) -> str:
         return f"{self.job}_on_{plain(entry.name)}"

@@ -9,13 +9,17 @@ from typing import Any, cast
 
 import dagster as dg
 
+from teal_dagster.dagster_ext.failures import reporting
 from teal_dagster.dagster_ext.names import TASK_NAME_TAG, Names
 from teal_dagster.dagster_ext.partitions import FIRST_TAG, KEY_TAG, Calendar, catches_up
 from teal_dagster.dagster_ext.retries import resumed
+from teal_dagster.dagster_ext.specs import Specs
+from teal_dagster.engine.environments import placed_for
 from teal_dagster.engine.materialize.refresh import check_refresh
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.task import Task, default_task_name, parse_input
 from teal_dagster.errors import UsageError
+from teal_dagster.project.project import Project
 from teal_dagster.project.selection import select
 from teal_dagster.secrets import mask
 
@@ -28,17 +32,45 @@ _CONFIG = {
 }
 
 
-def run_resource(names: Names) -> dg.ResourceDefinition:
-    project = names.project
+def run_resource(specs: Specs) -> dg.ResourceDefinition:
+    names, project = specs.names, specs.project
 
     @dg.resource(config_schema=_CONFIG)
     def teal_run(context: dg.InitResourceContext) -> Iterator[Run]:
-        with Run(project, _task(names, context), context.resource_config["frames_path"]) as run:
+        task = _task(names, context)
+        placed = reporting(lambda: _placed(specs, task, context)) if project.env else project
+        with Run(placed, task, context.resource_config["frames_path"]) as run:
             yield run
 
     # Dagster maps config as it plans a run, so a mistake stops the launch before any asset is touched.
     description = f"The task and the connections of the Teal project {project.name}."
     return teal_run.configured(lambda config: _checked(names, config), _CONFIG, description)
+
+
+def _placed(specs: Specs, task: Task, context: dg.InitResourceContext) -> Project:
+    """In an environment, the run's own models are read there, like those that are there from the same code."""
+    project, names, steps = specs.project, specs.names, _step_keys(context)
+    run = context.run
+    selected = run.asset_selection if run and (run.asset_selection or run.asset_check_selection) else None
+    building = {
+        name
+        for name in project.models
+        # A blocking test that is selected alone runs in its model's step.
+        if names.model_step(name) in steps and (selected is None or specs.key(name) in selected)
+    }
+    checks = [check for check in project.checks if names.check_step(check) in steps]
+    has_others = steps - {*map(names.model_step, building), *map(names.check_step, checks)}
+    models = [model for name, model in project.models.items() if has_others or name in building]
+    assert context.log
+    return placed_for(project, task, [*models, *checks], context.log.warning, building)
+
+
+def _step_keys(context: dg.InitResourceContext) -> set[str]:
+    if not (context.instance and context.run and context.run.execution_plan_snapshot_id):
+        return set()
+    return set(
+        context.instance.get_execution_plan_snapshot(context.run.execution_plan_snapshot_id).step_keys_to_execute
+    )
 
 
 def _checked(names: Names, config: dict[str, Any]) -> dict[str, Any]:
@@ -90,8 +122,7 @@ def _task(names: Names, context: dg.InitResourceContext) -> Task:
         task = replace(task, window=calendar.window(run.tags, created), catches_up=catches_up(run.tags))
     if record and not tags.items() <= record.dagster_run.tags.items():
         instance.add_run_tags(run.run_id, tags)
-    if task.full_refresh and run.execution_plan_snapshot_id:
-        steps = set(instance.get_execution_plan_snapshot(run.execution_plan_snapshot_id).step_keys_to_execute)
+    if task.full_refresh and (steps := _step_keys(context)):
         left_out = {model for model in task.full_refresh if names.model_step(model) not in steps}
         task = replace(task, full_refresh=task.full_refresh - left_out)
         if left_out and context.log:

@@ -18,6 +18,7 @@ from teal_dagster.engine.run import remember_template_secrets
 from teal_dagster.errors import UsageError
 from teal_dagster.project.checks import Check
 from teal_dagster.project.model import Model
+from teal_dagster.project.resolver import in_env
 from teal_dagster.teckel.model import OutputModel
 
 _FILES = "files"
@@ -44,8 +45,14 @@ class Specs:
     def key(self, name: str) -> dg.AssetKey:
         if name in self._specs:
             return self._specs[name].key
-        model = self.project.models[name]
+        return self._in_env(self._default_key(self.project.models[name]))
+
+    def _default_key(self, model: Model) -> dg.AssetKey:
         return dg.AssetKey([*self.names.prefix, model.stage, model.table])
+
+    def _in_env(self, key: dg.AssetKey) -> dg.AssetKey:
+        """Also after a translator, or an environment's runs would mark production's assets as built."""
+        return dg.AssetKey([in_env(key.path[0], self.project.env), *key.path[1:]]) if self.project.env else key
 
     def check_key(self, check: Check) -> dg.AssetCheckKey:
         return dg.AssetCheckKey(self.key(check.model), self.names.check(check))
@@ -71,11 +78,14 @@ class Specs:
                 # The order of building is not the translator's to drop.
                 missing = {*map(self.key, model.upstreams)} - {dep.asset_key for dep in spec.deps}
                 spec = spec.merge_attributes(deps=sorted(missing))
+            if env := self.project.env:
+                group = in_env(spec.group_name or "default", env)
+                spec = spec.replace_attributes(key=self._in_env(spec.key), group_name=group, automation_condition=None)
             self._specs[model.name] = spec
         return self._specs[model.name]
 
     def _default(self, model: Model) -> dg.AssetSpec:
-        profile, key = model.profile, self.key(model.name)
+        profile, key = model.profile, self._default_key(model)
         deps = [*map(self.key, model.upstreams), *map(self.external_key, external_sources(self.project, model))]
         deps += map(dg.AssetKey.from_user_string, profile.asset_deps)
         return dg.AssetSpec(

@@ -16,8 +16,8 @@ _WAIT = 'read line || exec "$@"'
 
 
 @contextmanager
-def watched(root: Path, run_id: str) -> Iterator[None]:
-    command = ["/bin/sh", "-c", _WAIT, "teal-watchdog", sys.executable, "-P", "-m", __name__, str(root), run_id]
+def watched(root: Path, env: str, run_id: str) -> Iterator[None]:
+    command = ["/bin/sh", "-c", _WAIT, "teal-watchdog", sys.executable, "-P", "-m", __name__, str(root), env, run_id]
     try:
         # In its own session, to outlive a signal to the whole process group.
         watchdog = subprocess.Popen(
@@ -32,12 +32,12 @@ def watched(root: Path, run_id: str) -> Iterator[None]:
             watchdog.communicate(b"\n")
 
 
-def _report_death(root: Path, run_id: str) -> None:
-    if home_folder(root, create=False).is_dir():
-        with open_instance(root) as instance:
+def _report_death(root: Path, env: str, run_id: str) -> None:
+    if home_folder(root, create=False, env=env).is_dir():
+        with open_instance(root, env=env) as instance:
             if run := instance.get_run_by_id(run_id):
                 fail_dead_run(instance, run)
 
 
 if __name__ == "__main__":
-    _report_death(Path(sys.argv[1]), sys.argv[2])
+    _report_death(Path(sys.argv[1]), *sys.argv[2:])

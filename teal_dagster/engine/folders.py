@@ -21,8 +21,19 @@ def state_folder(root: Path) -> Path:
     return folder
 
 
-def home_folder(root: Path, *, create: bool = True) -> Path:
-    """Return the folder of Dagster's instance."""
+def environments_folder(root: Path) -> Path:
+    """Holds a folder for each environment, with its history and the files that its pipelines wrote."""
+    return root / STATE_FOLDER / "envs"
+
+
+def home_folder(root: Path, *, create: bool = True, env: str = "") -> Path:
+    """Return the folder of Dagster's instance. On production's, an environment's daemon would take up its runs."""
+    if env:
+        folder = environments_folder(root) / env / STATE_FOLDER
+        if create:
+            state_folder(root)
+            folder.mkdir(parents=True, exist_ok=True)
+        return folder
     if home := os.environ.get("DAGSTER_HOME"):
         if not expanded(home).is_dir():
             raise UsageError(f"DAGSTER_HOME is set to {home}, which is not a folder.")

@@ -23,6 +23,8 @@ class LaunchRequest:
     threads: int = 0
     ephemeral: bool = False
     changed: bool = False
+    #: What the user should know of the choice.
+    notes: Sequence[str] = ()
     #: Those that are known to be up to date, and so are no part of the run.
     unchanged: Sequence[Model | Check] = ()
 

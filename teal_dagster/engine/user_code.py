@@ -38,12 +38,13 @@ class TaskContext:
         input: Each upstream's name to its rows as a pandas DataFrame, loaded on first use, or to the other value
             that a Python upstream returned. For an asset with no upstream, `{"start": <the input data>}`.
         log: Writes to the run's log.
+        env: The environment's name, or "" in production.
     """
 
     def __init__(self, run: Run, model: Model, inputs: Mapping[str, Any], log: logging.Logger) -> None:
         self.task_id = self.instance_name = run.task.name
         self.task_uuid, self.instance_uuid = run.task.uuid, run.task.instance_uuid
-        self.log = log
+        self.log, self.env = log, run.project.env
         self.input: Mapping[str, Any] = inputs if inputs else {"start": run.task.input}
         self._run, self._model = run, model
 

@@ -28,14 +28,17 @@ _STAND_IN = "_teal._model"
 
 def with_implicit_refs(
     models: Mapping[str, Model], checks: Sequence[Check], connections: Mapping[str, Connection], findings: Findings
-) -> tuple[dict[str, Model], list[Check]]:
-    """Return the models, given in build order, and the checks, each waiting for what its SQL names."""
+) -> tuple[dict[str, Model], list[Check], dict[tuple[str, str], dict[str, Place]]]:
+    """Return the models (in build order) and the checks, each waiting for what its SQL names, and those names."""
+    named: dict[tuple[str, str], dict[str, Place]] = {}
     finder = _Finder(models, connections)
     links: list[tuple[Model | Check, str, str, Place]] = []
     nodes: list[Model | Check] = [*models.values(), *checks]
     for node in nodes:
         own = node.name if isinstance(node, Model) else node.model
-        links += [(node, own, name, place) for name, place in finder.named_by(node).items() if name != own]
+        if found := finder.named_by(node):
+            named[own, node.name] = found
+        links += [(node, own, name, place) for name, place in found.items() if name != own]
 
     # A blocking test runs in its model's step, so the model waits too. Nothing waits for any other test.
     edges = [(own, name, place) for node, own, name, place in links if isinstance(node, Model) or node.blocking]
@@ -58,6 +61,7 @@ def with_implicit_refs(
             replace(one, waits_for=tuple(dict.fromkeys([*one.waits_for, *waits[one]]))) if one in waits else one
             for one in checks
         ],
+        named,
     )
 
 

@@ -85,8 +85,9 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
 
     if not (config and profile):
         raise ProjectError(findings.errors)
+    named_by_hand: dict[tuple[str, str], dict[str, Place]] = {}
     if not findings.errors:
-        models, checks = with_implicit_refs(models, checks, connections, findings)
+        models, checks, named_by_hand = with_implicit_refs(models, checks, connections, findings)
         models = _in_build_order(models, findings)
     project = Project(
         name=profile.name or root.name,
@@ -102,6 +103,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
         checks=tuple(checks),
         warnings=tuple(sorted(set(findings.warnings))),
         suggestions=tuple(sorted(set(findings.suggestions))),
+        named_by_hand=named_by_hand,
     )
     rules.check_triggers(project, findings)
     if not findings.errors:

@@ -95,4 +95,6 @@ def _open(run: Run, nodes: Sequence[Model | Check], notify: Notify, stack: ExitS
 def _of_model(subjects: Subjects, model: Model) -> str | None:
     if model.refreshable and model.name in subjects.run.task.full_refresh:
         return "is fully refreshed"
+    if model.name in subjects.project.outdated:
+        return "is not in the environment, or not from this code"
     return materializer_class(model).why_due(subjects, model)

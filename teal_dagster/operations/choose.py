@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from teal_dagster.engine.environments import Comparison, require_refs
 from teal_dagster.engine.launching import LaunchRequest
 from teal_dagster.engine.materialize.refresh import WINDOW_REFUSAL, check_refresh
 from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.task import Task, command_task
 from teal_dagster.errors import UsageError
-from teal_dagster.operations.changes import find_changes
+from teal_dagster.operations.changes import Changes, find_changes
 from teal_dagster.project.checks import Check
+from teal_dagster.project.graph import reach
 from teal_dagster.project.model import Model
 from teal_dagster.project.project import Project
 from teal_dagster.project.selection import select
@@ -26,10 +28,18 @@ def choose_run(
     with_tests: bool = True,
     changed: bool = False,
     partition: str = "",
+    task: Task | None = None,
+    notify: Notify = lambda _: None,
 ) -> LaunchRequest:
-    if full_refresh and not selections:
+    if full_refresh and not (selections or project.env):
         raise UsageError("--full-refresh discards history, so it needs --select. For every model, write --select '*'.")
     models = _models(project, selections, exclusions)
+    notes: list[str] = []
+    if project.env:
+        comparison = Comparison(project, task or command_task(project), (model.name for model in models), notify)
+        models, notes = _runnable(project, [one for one in models if selections or one.name in comparison.affected])
+        building = [node for one in models for node in (one, *(project.checks_on[one.name] if with_tests else ()))]
+        require_refs(comparison.placed({model.name for model in models}), building)
     if partition and not project.partitions:
         raise UsageError("--partition needs 'partitions' in profile.yaml.")
     if partition and full_refresh:
@@ -39,13 +49,33 @@ def choose_run(
         check_refresh(project, model, names)
     checks = [check for check in project.checks if with_tests and check.model in names]
     refreshed = [model.name for model in models if full_refresh]
-    return LaunchRequest(models, checks, full_refresh=refreshed, partition=partition, changed=changed)
+    return LaunchRequest(models, checks, full_refresh=refreshed, partition=partition, changed=changed, notes=notes)
+
+
+def _runnable(project: Project, models: list[Model]) -> tuple[list[Model], list[str]]:
+    """Leave out what could write to production from an environment, and say so."""
+    left_out: set[str] = set()
+    notes = []
+    for model in (model for model in models if not project.may_build(model)):
+        after = reach([model.name], project.downstreams.__getitem__)
+        others = ", ".join(one.name for one in models if one.name in after and one is not model)
+        left_out |= after
+        notes.append(
+            f"{model.name} is left out{others and f', and with it {others}'}. It could write to production, so it "
+            "runs in an environment only with `in_env: true` in its profile."
+        )
+    return [model for model in models if model.name not in left_out], notes
+
+
+def _changes(project: Project, request: LaunchRequest, task: Task, notify: Notify) -> Changes:
+    building = {model.name for model in request.models}
+    project = Comparison(project, task, project.models, notify).placed(building) if project.env else project
+    with Run(project, replace(task, full_refresh=frozenset(request.full_refresh))) as run:
+        return find_changes(run, request.models, request.checks, notify, has_window=bool(request.partition))
 
 
 def without_unchanged(project: Project, request: LaunchRequest, notify: Notify) -> LaunchRequest:
-    task = command_task(project, request.task_name, request.input_data)
-    with Run(project, replace(task, full_refresh=frozenset(request.full_refresh))) as run:
-        changes = find_changes(run, request.models, request.checks, notify, has_window=bool(request.partition))
+    changes = _changes(project, request, command_task(project, request.task_name, request.input_data), notify)
     nodes: list[Model | Check] = [*request.models, *request.checks]
     unchanged = [node for node in nodes if node not in changes.due]
     return replace(
@@ -57,9 +87,8 @@ def explain_changes(
     project: Project, selections: Sequence[str], task: Task, notify: Notify
 ) -> dict[Model | Check, str | None]:
     """Return why `--changed` would run each model and test, or None for one that is up to date."""
-    request = choose_run(project, selections, (), changed=True)
-    with Run(project, task) as run:
-        changes = find_changes(run, request.models, request.checks, notify)
+    request = choose_run(project, selections, (), changed=True, task=task, notify=notify)
+    changes = _changes(project, request, task, notify)
     nodes: list[Model | Check] = [*request.models, *request.checks]
     return {node: changes.due.get(node) for node in nodes}
 

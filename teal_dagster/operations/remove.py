@@ -9,7 +9,7 @@ from teal_dagster.engine.state import records
 from teal_dagster.engine.transfer.python_results import PythonResult
 from teal_dagster.errors import UsageError
 from teal_dagster.project.model import Model, RawModel
-from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA, Relation
+from teal_dagster.project.resolver import bookkeeping_table
 from teal_dagster.teckel.model import OutputModel
 
 
@@ -31,16 +31,15 @@ def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
         if not draft.stored:
             return False
         with errors_in(model.file), session.transaction():
-            record = records.read(session, relation) if session.kind(records.TABLE) else None
+            record = records.read(session, relation) if session.kind(records.table(relation.env)) else None
             if rows_only:
                 draft.truncate()
             else:
                 draft.drop()
             if record:
                 for name in record.side_tables if draft.stored == "view" else ():
-                    open_draft(session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
+                    open_draft(session, bookkeeping_table(name, relation.env)).drop()
                 # The record stays: its next rows are no news to consumers, and it is owed all of its producers'.
-                records.write(
-                    session, relation, record.changed(code_version="", emptied=True, fingerprint=None), record
-                )
+                emptied = record.changed(code_version="", emptied=True, fingerprint=None)
+                records.write(session, relation, emptied, record)
     return True

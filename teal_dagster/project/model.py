@@ -140,7 +140,7 @@ class Model(ABC):
     def code_version(self) -> str:
         """A digest of its code and its profile."""
         profile = self.profile.model_dump_json(
-            exclude={"name", "description", "tags", "owners", "pool"}, exclude_defaults=True
+            exclude={"name", "description", "tags", "owners", "pool", "in_env"}, exclude_defaults=True
         )
         return hashlib.sha256("\0".join([*self.code, profile]).encode()).hexdigest()[:16]
 

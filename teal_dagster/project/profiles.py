@@ -113,6 +113,8 @@ class ModelProfile(Section):
     full_refresh: bool = True
     #: With false, a script may do what its database cannot roll back.
     atomic: bool = True
+    #: With true, code that can write anywhere also runs in an environment.
+    in_env: bool = False
     retries: NonNegativeInt = 0
     columns: Many[ColumnProfile] = ()
     #: The tables and files that it reads, where --changed cannot see that for itself.

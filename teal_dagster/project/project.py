@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from teal_dagster.errors import Problem, UsageError, did_you_mean
+from teal_dagster.errors import Place, Problem, UsageError, did_you_mean
 from teal_dagster.project.checks import Check
 from teal_dagster.project.connections import ConfigFile, Connection
 from teal_dagster.project.model import Model
@@ -35,9 +35,29 @@ class Project:
     #: What `check` adds to the warnings.
     suggestions: tuple[Problem, ...]
 
+    #: By model and by the name of the model or test, the models that its SQL names without `Ref`.
+    named_by_hand: Mapping[tuple[str, str], Mapping[str, Place]] = field(default_factory=dict)
+    #: The environment in which it is built, or "" for production.
+    env: str = ""
+    #: The models that the environment reads from production, once its databases have been asked.
+    borrowed: frozenset[str] = frozenset()
+    #: For each model, a digest of the code that the environment's table would be built from, its ancestors' included.
+    ancestry: Mapping[str, str] = field(default_factory=dict)
+
+    #: The models to be built of which the environment has no table from that code.
+    outdated: frozenset[str] = frozenset()
+
     @cached_property
     def resolver(self) -> Resolver:
-        return Resolver(self.connections)
+        return Resolver(self.connections, self.env, self.borrowed)
+
+    @cached_property
+    def production(self) -> Project:
+        return replace(self, env="", borrowed=frozenset(), ancestry={}, outdated=frozenset()) if self.env else self
+
+    def may_build(self, model: Model) -> bool:
+        """Code that can write anywhere could write to production."""
+        return not (self.env and model.has_side_effects) or model.profile.in_env
 
     @property
     def nodes(self) -> list[Model | Check]:

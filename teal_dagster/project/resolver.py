@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 from teal_dagster.project.connections import Connection
 from teal_dagster.project.model import Model
 
 BOOKKEEPING_SCHEMA = "_teal"
+
+
+def in_env(schema: str, env: str) -> str:
+    """Name an environment's counterpart of a schema. Production is the environment ""."""
+    return f"{schema}__{env}" if env else schema
+
+
+def bookkeeping_table(name: str, env: str) -> Relation:
+    return Relation(in_env(BOOKKEEPING_SCHEMA, env), name, env)
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,8 @@ class Relation:
 
     schema: str | None
     name: str
+    #: The environment that holds its record.
+    env: str = field(default="", compare=False)
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name
@@ -27,13 +38,20 @@ class Relation:
 @dataclass(frozen=True)
 class Resolver:
     connections: Mapping[str, Connection]
+    env: str = ""
+    #: The models that an environment reads from production.
+    borrowed: Collection[str] = ()
+
+    def env_of(self, model: Model) -> str:
+        return "" if model.name in self.borrowed else self.env
 
     def parts(self, model: Model) -> tuple[str, str]:
         """Return the schema and the name, as they would be written without quotes."""
-        return model.stage, model.table
+        return in_env(model.stage, self.env_of(model)), model.table
 
     def relation(self, model: Model) -> Relation:
-        return Relation(*map(self.connections[model.connection].backend.stored_name, self.parts(model)))
+        schema, name = map(self.connections[model.connection].backend.stored_name, self.parts(model))
+        return Relation(schema, name, self.env_of(model))
 
     def copy_name(self, producer: Model) -> str:
         """Name the temporary table that a consumer reads in place of the producer."""
@@ -53,9 +71,10 @@ class Resolver:
 
     def tests_record(self, project: str) -> Relation:
         """Names the record of a project's passed tests. No table has this name."""
-        return Relation(BOOKKEEPING_SCHEMA, f"tests of {project}")
+        return bookkeeping_table(f"tests of {project}", self.env)
 
     def _side_table(self, purpose: str, *models: Model) -> Relation:
-        names = " ".join(".".join(self.parts(model)) for model in models).lower()
+        names = " ".join(model.name for model in models).lower()
         readable = re.sub(r"[^a-z0-9]", "_", names)[:40]
-        return Relation(BOOKKEEPING_SCHEMA, f"{purpose}_{readable}_{hashlib.sha256(names.encode()).hexdigest()[:10]}")
+        name = f"{purpose}_{readable}_{hashlib.sha256(names.encode()).hexdigest()[:10]}"
+        return bookkeeping_table(name, self.env_of(models[0]))

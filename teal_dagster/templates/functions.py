@@ -61,6 +61,7 @@ WITHOUT_ARGUMENTS: dict[str, Callable[[], object]] = {
     "TaskUUID": lambda: current.get().values.task_uuid,
     "InstanceUUID": lambda: current.get().values.instance_uuid,
     "Input": _input,
+    "Env": lambda: current.get().values.env,
     "PartitionStart": lambda: _partition()[0],
     "PartitionEnd": lambda: _partition()[1],
 }

@@ -31,6 +31,7 @@ class Values:
     task_id: str
     task_uuid: str
     instance_uuid: str
+    env: str = ""
     input: object = None
     partition: tuple[str, str] | None = None
     on_env: Callable[[str, str], None] = lambda name, value: None

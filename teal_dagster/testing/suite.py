@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -203,6 +204,61 @@ class BackendSuite:
         with ThreadPoolExecutor(4) as threads:
             list(threads.map(one_run, range(4)))
         assert project.texts("select * from s.a") == ["1"]
+
+    def test_an_environment_builds_what_differs_on_a_copy_of_production(self, project: Bench) -> None:
+        project.model("s.a", _rows("1 10", "2 20"))
+        project.model("s.log", f"select id, v from {ref('s.a')}", "incremental")
+        project.model("t.total", f"select sum(v) as total from {ref('s.log')}", "view")
+        project.run()
+        assert project.statuses("--env", "dev") == {}
+        for added, runs, total in ((1, 2, "94"), (2, 1, "64")):
+            project.model("s.log", f"select id, v + {added} as v from {ref('s.a')}", "incremental")
+            for _ in range(runs):
+                assert project.statuses("--env", "dev") == {"s.log": "ok", "t.total": "ok"}
+            assert project.texts("select * from t__dev.total") == [total]
+        assert project.statuses("--env", "dev", "--changed")["s.log"] == "unchanged"
+        project.run("--env", "dev", "--full-refresh")
+        assert (project.texts("select * from t__dev.total"), project.texts("select * from t.total")) == (["34"], ["30"])
+
+    @pytest.mark.parametrize("edited", ["s.a", "t.b"])
+    def test_an_environment_takes_no_batch_from_production(self, project: Bench, edited: str) -> None:
+        def write(producer: str, consumer: str) -> None:
+            project.model("s.a", _BATCH + producer, "incremental", is_data_framed=True)
+            sql = f"select id from {ref('s.a')}{consumer}"
+            project.model("t.b", sql, "incremental", connection="other", persist_inputs=True)
+
+        write("", "")
+        project.run("--task-name", "1")
+        project.run("--task-name", "2", "--select", "s.a")
+        write(*(" -- edited" * (name == edited) for name in ("s.a", "t.b")))
+        for _ in range(2):
+            project.run("--task-name", "9", "--env", "dev")
+        assert project.texts("select * from t__dev.b", "other") == ["1", "2", *(["9"] if edited == "s.a" else [])]
+        project.run("--task-name", "3")
+        assert project.texts("select * from t.b", "other") == ["1", "2", "3"]
+
+    def test_diff_and_dropping_an_environment(self, project: Bench) -> None:
+        def found(*args: str) -> list[Any]:
+            output = project.cli("diff", *args, "--format", "json")
+            (table,) = json.loads(output[output.index("{") :])["tables"]
+            return [table[key] for key in ("removed_rows", "added_rows", "changes_by_column")]
+
+        old, new = _rows("1 'a'", "2 'b'", "3 null", "4 'd'"), _rows("1 'A'", "2 'b'", "3 null", "5 'd'", "6 null")
+        project.model("s.a", old, **_KEY)
+        project.model("t.b", new, connection="other")
+        project.model("t.c", new)
+        project.run()
+        assert found("s.a", "t.b") == [1, 2, {"v": 1}]
+        assert found("t.c", "t.b") == [0, 0, {}]
+        project.model("s.a", new, **_KEY)
+        project.model("t.c", old)
+        project.run("--env", "dev")
+        assert found("s.a", "--env", "dev") == [1, 2, {"v": 1}]
+        assert found("t.c", "--env", "dev") == [3, 2, {}]
+        assert "1   v       a           A" in project.cli("diff", "--env", "dev", "--exit-code", status=3)
+        project.cli("env", "drop", "dev", "--yes")
+        with project.session() as session:
+            assert [name for name in session.relations() if "__dev" in name] == []
 
     def test_show_truncate_and_drop(self, project: Bench) -> None:
         project.model("s.a", _rows("1 4711"))

@@ -113,7 +113,9 @@ def test_a_failed_write_and_a_foreign_file_stay_as_they_were(files):
     assert "E-TYPE-001" in files.run(status=1)
     pipeline(files, [{"name": "b", "select": {"from": "a", "columns": ["v"]}}], mode="append")
     assert "E-SCHEMA-001" in files.run(status=1)
-    assert [(path.name, path.read_bytes()) for path in files.root.glob("*out*")] == [("out.parquet", before)]
+    assert (files.root / "out.parquet").read_bytes() == before
+    left = {path.name for pattern in ("*out*", ".*out*/*") for path in files.root.glob(pattern)}
+    assert left == {"out.parquet", ".out.parquet.teal", "record"}
     pipeline(files, path="a.csv")
     assert "is no parquet file" in files.run(status=1)
 

@@ -38,17 +38,29 @@ class ClickHouseDraft(AsideDraft):
         self.session.define(f"CREATE TABLE {self.sql} ({self.session.definitions(columns)}) {ENGINE}")
 
     def create_copy(self) -> None:
-        session, target = self.session, self.session.sql(self.target)
         self.expect_increment()
-        # Not CLONE AS, which copies no rows of a replicated table, and which ClickHouse Cloud refuses.
-        session.define(f"CREATE TABLE {self.sql} AS {target}")
-        session.execute(f"ALTER TABLE {self.sql} ATTACH PARTITION ALL FROM {target}")
-        copied, stored = session.count(self.relation), session.count(self.target)
+        copied, stored = self._share_parts_of(self.target)
         self._refuse_other_writers()
         if copied != stored:
             raise TealError(
                 f"The clone of {self.target} has {copied:,} of its {stored:,} rows, so nothing was written."
             )
+
+    def clone(self, source: Relation) -> None:
+        if "MergeTree" in (self.session.fact(source, "engine") or ""):
+            self.relation = self.scratch("new")
+            copied, stored = self._share_parts_of(source)
+            if copied == stored:
+                return
+        super().clone(source)
+
+    def _share_parts_of(self, source: Relation) -> tuple[int, int]:
+        """Create `relation` on the files of another table. Return the row counts of both."""
+        session = self.session
+        # Not CLONE AS, which copies no rows of a replicated table, and which ClickHouse Cloud refuses.
+        session.define(f"CREATE TABLE {self.sql} AS {session.sql(source)}")
+        session.execute(f"ALTER TABLE {self.sql} ATTACH PARTITION ALL FROM {session.sql(source)}")
+        return session.count(self.relation), session.count(source)
 
     def _refuse_other_writers(self) -> None:
         session, target = self.session, self.target

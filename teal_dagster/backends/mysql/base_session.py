@@ -27,6 +27,7 @@ _ROW_KEY = "_teal_row bigint unsigned NOT NULL AUTO_INCREMENT INVISIBLE PRIMARY 
 
 class MySQLBaseSession(Session):
     text_type = types.EXACT_TEXT
+    has_full_join = False
 
     def __init__(self, backend: Database, link: Link, notify: Callable[[str], None]) -> None:
         super().__init__(backend)
@@ -147,6 +148,10 @@ class MySQLBaseSession(Session):
 
     def type_name(self, wanted: SqlType) -> str | None:
         return types.type_name(wanted)
+
+    def joinable(self, query: str) -> str:
+        # With a limit it is stored, and the server gives it a key.
+        return f"{query} LIMIT {2**63}"
 
     def exact_text(self, expression: str) -> str:
         # A digest, since long text is grouped by its start alone, and cannot be the key of a lookup.

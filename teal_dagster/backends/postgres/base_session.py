@@ -14,7 +14,7 @@ from teal_dagster.backends.session import RelationKind, Session
 from teal_dagster.backends.types import Column, SqlType
 from teal_dagster.errors import Cancelled, DatabaseError, TealError
 from teal_dagster.project.model import Index
-from teal_dagster.project.resolver import Relation
+from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA, Relation
 
 _KINDS: dict[str, RelationKind] = {"r": "table", "p": "table", "v": "view"}
 # Below this the planner's guess is good enough.
@@ -77,7 +77,7 @@ class PostgresBaseSession(Session):
     def turn(self, relation: Relation) -> Iterator[None]:
         key = lock_key(str(relation))
         if not self.value(f"SELECT pg_try_advisory_lock({key})"):
-            if relation.name and relation.schema != "_teal":
+            if relation.name and not (relation.schema or "").startswith(BOOKKEEPING_SCHEMA):
                 self.notify(f"Waiting for another step to finish with {relation}")
             self.execute(f"SELECT pg_advisory_lock({key})")
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
@@ -9,9 +10,11 @@ from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.postgres.base_session import PostgresBaseSession
 from teal_dagster.backends.postgres.dependents import Grants, dependent_views, view_options, views_set_aside
 from teal_dagster.backends.postgres.locks import retry_on_lock
+from teal_dagster.backends.session import subquery
 from teal_dagster.backends.types import Column
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Index
+from teal_dagster.project.resolver import Relation
 
 # Any number will do that all releases share.
 _SHAPE_LOCK = 0x7465616C
@@ -24,6 +27,8 @@ class PostgresDraft(Draft):
         if self.stored:
             self._protect_policies("Dropping it")
             self._locking(super().drop)
+        if self.stored == "view" and self.target.env:
+            self.session.execute(f"DROP FUNCTION IF EXISTS {self._function}")
 
     def truncate(self) -> None:
         self._locking(super().truncate)
@@ -62,6 +67,23 @@ class PostgresDraft(Draft):
             self._protect_row_security()
             self._lock_shapes()
             self._locking(lambda: self._recreate(statement))
+
+    def replace_unbound_view(self, query: str) -> None:
+        """PostgreSQL does not look into the text of a function for what it depends on, and still inlines it."""
+        session = self.session
+        columns = session.describe(query)
+        body = session.literal(f"SELECT {session.names(columns)} FROM {subquery(query)}")
+        types = ", ".join(f"{session.quote(column.name)} {column.type.name}" for column in columns)
+        self.drop()
+        session.execute(
+            f"CREATE OR REPLACE FUNCTION {self._function} RETURNS SETOF record LANGUAGE sql STABLE AS {body}"
+        )
+        session.execute(f"CREATE VIEW {self.sql} AS SELECT * FROM {self._function} AS q({types})")
+
+    @property
+    def _function(self) -> str:
+        name = f"_teal_view_{hashlib.sha256(self.target.name.encode()).hexdigest()[:16]}"
+        return f"{self.session.sql(Relation(self.target.schema, name))}()"
 
     def expect_retyping(self) -> None:
         self._lock_shapes()

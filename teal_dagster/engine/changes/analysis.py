@@ -43,7 +43,10 @@ def analyse(sql: str, dialect: str) -> Analysis:
             doubts.append("reads a variable")
         elif isinstance(node, exp.In) and node.args.get("field") and dialect == "clickhouse":
             doubts.append("reads a table through IN")
-    doubts = [f"calls {name}()" for name in sorted(called_names(sql) & {"now", "today"})] + doubts
+    # By the name that was written, unless that was only in a comment.
+    if clocks := called_names(sql) & {"now", "today"}:
+        clocks &= clocks if doubts else called_names(query.sql(dialect, comments=False))
+    doubts = [f"calls {name}()" for name in sorted(clocks)] + doubts
     doubts += [
         f"uses {word[0].lower()}"
         for word in IMPURE_WORD.finditer(query.sql(dialect, comments=False) if IMPURE_WORD.search(sql) else "")

@@ -29,6 +29,7 @@ _NOT_SHAPING = {
     "asset_deps",
     "raw_upstreams",
     "lookback",
+    "in_env",
 }
 _NOT_SHAPING |= {"full_refresh", "connection"}
 _ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)

@@ -74,7 +74,7 @@ class Passes:
             with suppress(TealError), self.run.session(connection, lambda _: None) as session:
                 if any(blocked.values()):
                     records.prepare(self.run, session)
-                if session.kind(records.TABLE):
+                if session.kind(records.table(self.project.env)):
                     with session.turn(self._relation):
                         before = records.read(session, self._relation)
                         old = before or Record()

@@ -84,9 +84,9 @@ class Subjects:
         relation = self.project.resolver.relation(model)
         if not self.at_rest:
             return records.peek(session, relation)
-        if "records" not in (memory := self._memory(home)):
-            memory["records"] = records.peek_all(session)
-        found: Record = memory["records"].get(records.key(relation), Record())
+        if (key := ("records", relation.env)) not in (memory := self._memory(home)):
+            memory[key] = records.peek_all(session, relation.env)
+        found: Record = memory[key].get(records.key(relation), Record())
         return found
 
     def of_model(self, consumer: Model | Check, producer: Model, reads: Reads) -> None:

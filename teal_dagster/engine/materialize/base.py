@@ -59,6 +59,10 @@ class Materializer(ABC, Generic[M]):
     def unchanged(self) -> BuildResult | None:
         """Describe the model if it is up to date."""
 
+    def enter_environment(self) -> None:
+        """Called before `write` in an environment, to start from what production holds."""
+        return
+
     @abstractmethod
     def write(self) -> BuildResult:
         """Make the rows, put them to the blocking tests, and publish them."""

@@ -16,12 +16,15 @@ from teal_dagster.engine.metadata.relative_paths import may_open_paths
 from teal_dagster.engine.results import BuildResult
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.working_directory import needing_folder
+from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
 
 
 def build(run: Run, request: BuildRequest, log: logging.Logger) -> BuildResult:
     model = request.model
-    if model.name in run.task.full_refresh and model.why_not_refreshed:
+    if run.project.env and not (run.project.may_build(model) and run.project.resolver.env_of(model)):
+        raise TealError(f"{model.name} is not built in the environment '{run.project.env}'.")
+    if model.name in run.task.full_refresh and model.why_not_refreshed and not run.project.env:
         log.warning(f"The full refresh leaves the rows of {model.name} as they are: {model.why_not_refreshed}.")
     with errors_in(model.file), needing_folder(may_open_paths(run.project, [model, *request.blocking_checks])):
         result, more_wait = _build_once(run, request, log)
@@ -45,13 +48,16 @@ def materializer_class(model: Model) -> type[Materializer[Model]]:
 def _build_once(run: Run, request: BuildRequest, log: logging.Logger) -> tuple[BuildResult, bool]:
     """Also tell whether more batches wait for the model."""
     model, materializer = request.model, materializer_class(request.model)(run, request, log)
+    may_skip = run.task.only_changed and model.name not in run.project.outdated
     # Code that is not ours may have written to any table.
     if model.profile.asset_deps:
         run.seen.clear()
     try:
         with materializer.lock():
             started = time.perf_counter()
-            skipped = run.task.only_changed and not materializer.is_refresh and materializer.unchanged()
+            skipped = may_skip and not materializer.is_refresh and materializer.unchanged()
+            if run.project.env and not skipped:
+                materializer.enter_environment()
             result = replace(skipped or materializer.write(), seconds=time.perf_counter() - started)
             with suppress(Exception):
                 if materializer.subjects:

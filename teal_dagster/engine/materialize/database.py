@@ -15,6 +15,7 @@ from teal_dagster.engine.changes.marks import StoredTable, Subject, Versioned
 from teal_dagster.engine.changes.subjects import Subjects
 from teal_dagster.engine.columns import named_column
 from teal_dagster.engine.materialize.base import Materializer
+from teal_dagster.engine.materialize.production_copy import start_from_production
 from teal_dagster.engine.materialize.refresh import check_refresh
 from teal_dagster.engine.metadata.tracing import trace_lineage
 from teal_dagster.engine.partitions import use_project_zone
@@ -23,15 +24,16 @@ from teal_dagster.engine.results import BuildResult, CheckResult
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.schema_changes import discard_advice
 from teal_dagster.engine.state import records
+from teal_dagster.engine.state.identity import new_record
 from teal_dagster.engine.state.record import Record
 from teal_dagster.engine.transfer.batch_requests import BatchRequest
 from teal_dagster.engine.transfer.batch_store import BatchStore
 from teal_dagster.errors import ProjectError, TealError
 from teal_dagster.project.checks import Check
-from teal_dagster.project.handover import relays
+from teal_dagster.project.handover import Handover, consumers_of, relays
 from teal_dagster.project.model import Model, SqlModel, ViewModel
 from teal_dagster.project.partitions import Window
-from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA, Relation
+from teal_dagster.project.resolver import Relation, bookkeeping_table
 from teal_dagster.secrets import mask
 
 #: A retry follows its first try within seconds, so few other runs can lie between them.
@@ -65,9 +67,7 @@ class DatabaseMaterializer(Materializer[S]):
         self.before = self.stored_record or Record()
         runs = tuple(dict.fromkeys([*self.before.runs, self.run.task.uuid]))[-_REMEMBERED_RUNS:]
         #: What will be published with the rows.
-        self.record = Record(
-            materialization=self.model.kind, code_version=self.model.code_version, runs=runs if self.has_memory else ()
-        )
+        self.record = new_record(self.project, self.model, runs=runs if self.has_memory else ())
         self.draft = open_draft(self.session, self.relation, self._project_view)
         self.task = self.run.task
         self.copies: Mapping[str, Relation] = {}
@@ -91,6 +91,17 @@ class DatabaseMaterializer(Materializer[S]):
             return None
         self.sql = self._render()
         return BuildResult(mask(self.sql.text.strip()), data_version=self.before.data_version, unchanged=True)
+
+    def enter_environment(self) -> None:
+        model, before = self.model, self.before
+        # Batches are numbered by production, and are never taken from it, so each run follows on from there again.
+        in_line = Handover.NEW_ROWS in self.inputs.how.values() or consumers_of(self.project, model, Handover.NEW_ROWS)
+        is_refresh, remembers = model.name in self.task.full_refresh, bool(self.has_memory or in_line)
+        if self.task.uuid in before.runs or not (remembers or before.materialization == "incremental"):
+            return
+        if in_line or is_refresh or before.ancestry != self.record.ancestry or not self.draft.stored:
+            start_from_production(self.project, self.session, model, with_rows=remembers and not is_refresh)
+            self._read_state()
 
     def _render(self) -> RenderedSql:
         return render(
@@ -119,6 +130,11 @@ class DatabaseMaterializer(Materializer[S]):
         return replace(result, sql=mask(self.sql.text.strip()), data_version=self.record.data_version)
 
     def _left_as_it_is(self) -> BuildResult:
+        check_results = self.checks.enforce(self.relation)
+        if self.project.env:
+            records.write(
+                self.session, self.relation, self.before.changed(ancestry=self.record.ancestry), self.stored_record
+            )
         if edit_waits := bool(self.stored_record and self.before.code_version != self.model.code_version):
             name = self.model.name
             self.log.warning(f"No new rows wait for {name}, so its edit takes effect with the next, or a full refresh.")
@@ -127,7 +143,7 @@ class DatabaseMaterializer(Materializer[S]):
             rows_written=0,
             data_version=self.before.data_version,
             edit_waits=edit_waits,
-            check_results=self.checks.enforce(self.relation),
+            check_results=check_results,
         )
 
     def is_done(self) -> bool:
@@ -187,7 +203,7 @@ class DatabaseMaterializer(Materializer[S]):
 
     def drop_unused_side_tables(self) -> None:
         for name in set(self.before.side_tables) - set(self.record.side_tables):
-            open_draft(self.session, Relation(BOOKKEEPING_SCHEMA, name)).drop()
+            open_draft(self.session, bookkeeping_table(name, self.project.env)).drop()
 
     def _protect_history(self) -> None:
         if self.is_refresh:

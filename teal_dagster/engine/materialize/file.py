@@ -12,13 +12,16 @@ from teal_dagster.engine.changes.analysis import analyse
 from teal_dagster.engine.changes.fingerprints import Fingerprinter, with_output
 from teal_dagster.engine.changes.marks import Files
 from teal_dagster.engine.changes.subjects import Reads, Subjects
+from teal_dagster.engine.folders import state_folder
 from teal_dagster.engine.materialize.base import Materializer
 from teal_dagster.engine.metadata.tracing import trace_lineage
 from teal_dagster.engine.pipelines.output_files import OutputFiles
 from teal_dagster.engine.pipelines.output_writer import OutputWriter
 from teal_dagster.engine.pipelines.query import bound_query, coding_errors
 from teal_dagster.engine.results import BuildResult
-from teal_dagster.engine.state.record import Analysis, Record
+from teal_dagster.engine.run import Run
+from teal_dagster.engine.state.identity import new_record
+from teal_dagster.engine.state.record import Analysis
 from teal_dagster.secrets import mask
 from teal_dagster.teckel.model import OutputModel
 
@@ -46,6 +49,12 @@ class FileMaterializer(Materializer[OutputModel]):
             return None
         return BuildResult(data_version=self.writer.record.data_version, unchanged=True)
 
+    def enter_environment(self) -> None:
+        state_folder(self.project.root)
+        self.writer.remove()
+        if self.model.output.mode == "append" and not self.is_refresh:
+            self.writer.copy_from(OutputFiles(Run(self.project.production, self.run.task), self.model))
+
     def write(self) -> BuildResult:
         model, session = self.model, self.session
         if self.writer.stays():
@@ -70,7 +79,9 @@ class FileMaterializer(Materializer[OutputModel]):
             analysis = _with_query(fingerprint.analysis, self.query, fingerprinter.reads, inputs)
             fingerprint = fingerprint.changed(analysis=analysis)
         marks = Files(self.writer.parts(), self.project.root).marks(self.effort)
-        self.writer.save_record(record := Record(**with_output(fingerprint, marks, self.run.task.uuid)))
+        self.writer.save_record(
+            record := new_record(self.project, model, **with_output(fingerprint, marks, self.run.task.uuid))
+        )
         row_count = None if model.output.mode == "append" else written
         types = {column.name: column.type.name for column in columns}
         return BuildResult(

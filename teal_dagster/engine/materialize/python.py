@@ -15,7 +15,7 @@ from teal_dagster.engine.materialize.base import Materializer
 from teal_dagster.engine.result_store import ResultDraft
 from teal_dagster.engine.results import BuildResult
 from teal_dagster.engine.state import records
-from teal_dagster.engine.state.identity import home_connection
+from teal_dagster.engine.state.identity import home_connection, new_record
 from teal_dagster.engine.state.record import Record, SavedResult
 from teal_dagster.engine.transfer.batch_requests import BatchRequest
 from teal_dagster.engine.transfer.batch_store import BatchStore
@@ -92,9 +92,9 @@ class PythonMaterializer(Materializer[RawModel]):
             result = self._test(draft)
             # What returns nothing has its effects elsewhere.
             version = self.run.task.uuid if saved.kind == "none" else saved.digest
-            record = Record(
-                materialization=self.model.kind,
-                code_version=self.model.code_version,
+            record = new_record(
+                self.project,
+                self.model,
                 result=saved,
                 fingerprint=fingerprint and fingerprint.changed(output=Versioned(version).marks(self.effort)),
                 data_version=version,

@@ -14,6 +14,8 @@ def store_frame(run: Run, connection: str, relation: Relation, value: object, no
     from teal_dagster.engine.result_store import as_reader
 
     project = run.project
+    if project.env:
+        raise TealError(f"In the environment '{project.env}' this IO manager would write production's {relation}.")
     for model in project.models.values():
         same_name = str(project.resolver.relation(model)).lower() == str(relation).lower()
         if same_name and project.same_database(model.connection, connection):

@@ -14,7 +14,8 @@ class ViewMaterializer(QueryMaterializer[ViewModel]):
         for name, copy in self.copies.items():
             lasting = self.project.resolver.copy_table(self.model, self.project.models[name])
             self.fill(self.keep_side_table(lasting), copy)
-        self.draft.replace_view(query)
+        # An environment's view must not keep production from changing the columns that it reads.
+        (self.draft.replace_unbound_view if self.project.env else self.draft.replace_view)(query)
 
     def written(self) -> Subject:
         found = self.session.inspector.views(self.draft.relation)

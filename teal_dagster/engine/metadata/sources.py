@@ -42,7 +42,7 @@ def stored_beside(project: Project, node: Model | Check, names: Iterable[str]) -
 
 def external_sources(project: Project, model: Model | Check) -> list[ExternalSource]:
     if model not in _found:
-        _found[model] = _externals(project, model)
+        _found[model] = _externals(project.production, model)
     return _found[model]
 
 

@@ -37,7 +37,7 @@ class _Tracer:
         self.relations = {
             name: copies.get(name) or run.project.resolver.relation(one) for name, one in upstreams.items()
         }
-        self.names: dict[str, str | None] = {model.name.lower(): None}
+        self.names: dict[str, str | None] = {str(run.project.resolver.relation(model)).lower(): None}
         for name, upstream in upstreams.items():
             self.names[str(self.relations[name]).lower()] = name
             if name in beside:

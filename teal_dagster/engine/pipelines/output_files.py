@@ -7,10 +7,11 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from teal_dagster.backends.session import Session
 from teal_dagster.datafiles.reader import read_written
-from teal_dagster.engine.folders import file_digest
+from teal_dagster.engine.folders import environments_folder, file_digest
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.state.record import Record
 from teal_dagster.errors import TealError
@@ -26,6 +27,8 @@ class OutputFiles:
         self.is_folder = (
             self.path.is_dir() or not (self.path.suffix or self.path.exists()) or self.file.path.endswith("/")
         )
+        if env := run.project.resolver.env_of(model):
+            self.path = environments_folder(run.project.root) / env / quote(model.name, safe="") / self.path.name
         # One file also in a folder, because only one can be replaced atomically.
         self.data = self.path / f"part-00000.{self.file.format}" if self.is_folder else self.path
         #: For all but the rows. A folder, because DuckDB's `*` matches hidden files.

@@ -54,6 +54,18 @@ class OutputWriter(OutputFiles):
             return self.pending.exists() or any(not one.name.startswith(".") for one in self.path.iterdir())
         return self.path.exists()
 
+    def remove(self) -> None:
+        shutil.rmtree(self.aside, ignore_errors=True)
+        for part in self.parts():
+            part.unlink()
+
+    def copy_from(self, other: OutputFiles) -> None:
+        """Take over the rows of the same output in another place, with their types."""
+        for file in (*other.parts(), *other.aside.glob("types")):
+            copy = self.data.parent / file.relative_to(other.data.parent)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+
     def stays(self) -> bool:
         """Tell whether the mode leaves the destination alone, or raise if it forbids writing."""
         taken = self._is_taken()

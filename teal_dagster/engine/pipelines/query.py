@@ -71,7 +71,7 @@ def bound_query(
     """`references` has the upstreams that are not read in place. Without `has_rows` they are empty stand-ins."""
 
     def ref(name: str) -> str:
-        return references.get(name) or session.backend.spell(project.models[name].stage, project.models[name].table)
+        return references.get(name) or session.backend.spell(*project.resolver.parts(project.models[name]))
 
     session.execute("SET TimeZone = 'UTC'")
     catalog = _SessionCatalog(cast(DuckDBSession, session), has_rows)

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import os
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
+from teal_dagster.engine.state.record import Record
 from teal_dagster.project.handover import relays
 from teal_dagster.project.model import Model, RawModel
 from teal_dagster.project.project import Project
@@ -38,3 +41,17 @@ def subscriber_key(project: Project, consumer: Model, producer: Model) -> str:
     if isinstance(consumer, RawModel) and consumer.name not in relays(project):
         key += f"/{project.name}/{os.path.relpath(project.root / project.config_file, project.root)}"
     return key
+
+
+def new_record(project: Project, model: Model, **fields: Any) -> Record:
+    """Return the record of a build that is under way."""
+    relation = project.resolver.relation(model)
+    return Record(
+        materialization=model.kind,
+        code_version=model.code_version,
+        project=project.name,
+        stored_as=(relation.schema or "", relation.name),
+        ancestry=project.ancestry.get(model.name, ""),
+        built_at=datetime.now(UTC) if project.env else None,
+        **fields,
+    )

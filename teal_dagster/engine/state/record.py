@@ -123,6 +123,12 @@ class Swap(Stored):
 class Record(Stored):
     materialization: str = ""
     code_version: str = ""
+    #: The project that built it, and the schema and name of its relation.
+    project: str = ""
+    stored_as: tuple[str, str] | None = None
+    #: In an environment: a digest of the code that it was built from, its ancestors' included, and when that was.
+    ancestry: str = ""
+    built_at: datetime | None = None
     #: The indexes that are ours, by name.
     indexes: dict[str, Any] = Field(default_factory=dict)
     #: By producer.

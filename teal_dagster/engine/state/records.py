@@ -10,9 +10,11 @@ from teal_dagster.backends.session import Session
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.state.record import FORMAT_VERSION, Record, Swap
 from teal_dagster.errors import TealError
-from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA, Relation
+from teal_dagster.project.resolver import Relation, bookkeeping_table
 
-TABLE = Relation(BOOKKEEPING_SCHEMA, "models")
+
+def table(env: str) -> Relation:
+    return bookkeeping_table("models", env)
 
 
 def prepare(run: Run, session: Session) -> None:
@@ -20,12 +22,12 @@ def prepare(run: Run, session: Session) -> None:
     if session.backend.name not in run.prepared:
         text = session.text_type
         columns = f"model {text}, format_version INTEGER, materialization {text}, code_version {text}, state {text}"
-        with session.turn(TABLE):
-            if not session.kind(TABLE):
-                session.create_schema(BOOKKEEPING_SCHEMA)
-                session.create_keyed_table(TABLE, columns)
+        with session.turn(models := table(run.project.env)):
+            if not session.kind(models):
+                session.create_schema(models.schema or "")
+                session.create_keyed_table(models, columns)
             # Now, so that no model's transaction has to lock the table for it.
-            session.allow_updates(TABLE)
+            session.allow_updates(models)
         run.prepared.add(session.backend.name)
 
 
@@ -42,7 +44,7 @@ def read(session: Session, relation: Relation) -> Record | None:
 
 def peek(session: Session, relation: Relation) -> Record:
     """Read without the model's lock, and write nothing."""
-    return _without_pending((_one(session, relation) if session.kind(TABLE) else None) or Record())
+    return _without_pending((_one(session, relation) if session.kind(table(relation.env)) else None) or Record())
 
 
 def _without_pending(record: Record) -> Record:
@@ -51,13 +53,13 @@ def _without_pending(record: Record) -> Record:
 
 
 def _one(session: Session, relation: Relation) -> Record | None:
-    return next((record for _, record in _stored(session, f"model = {_key(session, relation)}")), None)
+    return next((record for _, record in _stored(session, relation.env, f"model = {_key(session, relation)}")), None)
 
 
-def _stored(session: Session, condition: str) -> Iterator[tuple[str, Record]]:
+def _stored(session: Session, env: str, condition: str) -> Iterator[tuple[str, Record]]:
     columns = "model, format_version, materialization, code_version, state"
     for name, version, materialization, code_version, state in session.rows(
-        f"SELECT {columns} FROM {session.latest(TABLE)} WHERE {condition}"
+        f"SELECT {columns} FROM {session.latest(table(env))} WHERE {condition}"
     ):
         if version > FORMAT_VERSION:
             raise TealError(
@@ -86,7 +88,7 @@ def write(session: Session, relation: Relation, record: Record, before: Record |
         return
     texts = (record.materialization, record.code_version, record.state)
     values = f"{FORMAT_VERSION}, {', '.join(map(session.literal, texts))}"
-    session.put(TABLE, _key(session, relation), values, replacing=before is not None)
+    session.put(table(relation.env), _key(session, relation), values, replacing=before is not None)
 
 
 def _key(session: Session, relation: Relation) -> str:
@@ -98,6 +100,14 @@ def key(relation: Relation) -> str:
     return str(relation).lower()
 
 
-def peek_all(session: Session) -> dict[str, Record]:
+def peek_all(session: Session, env: str) -> dict[str, Record]:
     """Like `peek`, for every record by its key."""
-    return {name: _without_pending(record) for name, record in _stored(session, "1 = 1")} if session.kind(TABLE) else {}
+    found = _stored(session, env, "1 = 1") if session.kind(table(env)) else ()
+    return {name: _without_pending(record) for name, record in found}
+
+
+def drop_with_side_tables(session: Session, relation: Relation, record: Record) -> None:
+    for one in (relation, *(bookkeeping_table(name, relation.env) for name in record.side_tables)):
+        draft = open_draft(session, one)
+        with draft.publishing():
+            draft.drop()

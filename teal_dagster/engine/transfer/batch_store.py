@@ -83,9 +83,11 @@ class BatchStore:
         return Rows(self.session, self.table, columns, f"{BATCH_COLUMN} > {start} AND {BATCH_COLUMN} <= {end}")
 
     def subscribe(self, consumer: Model, batch: int) -> None:
-        """Note that the consumer needs nothing up to this batch, and prune."""
+        """Note that the consumer needs nothing up to this batch, and prune. An environment only looks."""
         assert self.record
         assert self.log
+        if self.project.env:
+            return
         noted = self._subscription(max(batch, self.position(consumer) or EVERYTHING))
         log = self.log.changed(subscriptions=self.log.subscriptions | {self.keys[consumer.name]: noted})
         relation = self.project.resolver.relation(self.producer)

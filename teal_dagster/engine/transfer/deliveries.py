@@ -31,14 +31,12 @@ class Deliveries:
     def waiting(self, upstream: Upstream, session: Session, request: BatchRequest) -> Iterator[Rows | None]:
         """Give the batches that wait for the consumer, or None if it gets all that the producer holds now."""
         producer = upstream.producer
-        records.prepare(self.run, session)
-        with session.turn(upstream.relation):
-            record = records.read(session, upstream.relation)
+        with (self._looking if self.project.env else self._locking)(upstream, session) as record:
             if record and record.result and isinstance(upstream, PythonUpstream):
                 upstream.result.record = record
             store = BatchStore(self.project, session, producer, record)
             delivery = self.taken[producer.name] = next_delivery(store, request)
-            if delivery.receipt:
+            if delivery.receipt and not self.project.env:
                 self._unacknowledged.append((upstream, request.consumer, delivery.receipt))
             if delivery.start == EVERYTHING:
                 yield None
@@ -50,6 +48,20 @@ class Deliveries:
                 yield stored and replace(stored, condition="1 = 0")
             else:
                 yield store.waiting_rows(delivery.start, delivery.end)
+
+    @contextmanager
+    def _locking(self, upstream: Upstream, session: Session) -> Iterator[Record | None]:
+        records.prepare(self.run, session)
+        with session.turn(upstream.relation):
+            yield records.read(session, upstream.relation)
+
+    @contextmanager
+    def _looking(self, upstream: Upstream, session: Session) -> Iterator[Record | None]:
+        """An environment neither writes to production nor holds it up, so it checks afterwards."""
+        record = records.peek(session, upstream.relation)
+        yield record if record.materialization else None
+        if records.peek(session, upstream.relation).batch_log != record.batch_log:
+            raise TealError("Another run changed its batches meanwhile. Run again.")
 
     @property
     def nothing_waited(self) -> bool:

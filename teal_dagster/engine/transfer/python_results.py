@@ -14,6 +14,7 @@ from teal_dagster.engine.state.identity import database_id, home_connection
 from teal_dagster.engine.state.record import Record, ResultKind, SavedResult, new_token
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
+from teal_dagster.project.resolver import in_env
 
 if TYPE_CHECKING:
     from teal_dagster.engine.result_store import ResultDraft, ResultFile
@@ -91,23 +92,29 @@ class PythonResult:
         """Called under the model's lock. Return whether there was a result of format 1."""
         store = self.run.result_store
         store.remove_all(f"{self._stem()}.{'?' * len(new_token())}.arrow", but=current.path if current else "")
-        return store.remove(self.run.result_path(self.model))
+        return self._remove_format_1()
+
+    def _remove_format_1(self) -> bool:
+        return not self.relation.env and self.run.result_store.remove(self.run.result_path(self.model))
 
     def forget(self) -> bool:
         """Return whether there was a result."""
         if not self.record.result:
-            return self.run.result_store.remove(self.run.result_path(self.model))
+            return self._remove_format_1()
         with self.run.session(self.connection, self.notify) as session, session.turn(self.relation):
             if before := records.read(session, self.relation):
                 records.write(
-                    session, self.relation, before.changed(result=None, code_version="", fingerprint=None), before
+                    session,
+                    self.relation,
+                    before.changed(result=None, code_version="", fingerprint=None, ancestry=""),
+                    before,
                 )
             self.remove_others(None)
         return True
 
     def _stem(self) -> str:
         folder = f"{quote(self.project.name, safe='')}/{database_id(self.project, self.connection)}"
-        return f"{folder}/{quote(self.model.name, safe='')}"
+        return f"{in_env(folder, self.relation.env)}/{quote(self.model.name, safe='')}"
 
     def _databases(self) -> dict[str, str]:
         others = self.project.connections.keys() - {self.connection}

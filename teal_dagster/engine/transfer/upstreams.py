@@ -45,6 +45,9 @@ class Upstream:
         """Give its rows to SQL. The session is on its database, or the consumer's if it `is_file`."""
         yield self.stored(session, how)
 
+    def exists(self, session: Session) -> bool:
+        return bool(session.kind(self.relation) or session.kind(self.run.project.resolver.result_table(self.producer)))
+
     def stored(self, session: Session, how: Handover) -> Rows:
         result = self.run.project.resolver.result_table(self.producer)
         is_result = isinstance(self.producer, ScriptModel) and how is not Handover.RELATION and session.kind(result)
@@ -63,6 +66,9 @@ class PythonUpstream(Upstream):
     @cached_property
     def result(self) -> PythonResult:
         return PythonResult(self.run, self.producer, self.notify)
+
+    def exists(self, session: Session) -> bool:
+        return self.result.is_frame
 
     @cached_property
     def is_file(self) -> bool:
@@ -93,6 +99,11 @@ class FileUpstream(Upstream):
 
     producer: OutputModel
     is_file = True
+
+    def exists(self, session: Session) -> bool:
+        from teal_dagster.engine.pipelines.output_files import OutputFiles
+
+        return bool(OutputFiles(self.run, self.producer).parts())
 
     @contextmanager
     def rows(self, session: Session | None = None, how: Handover = Handover.RESULT) -> Iterator[Rows]:
