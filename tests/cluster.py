@@ -14,7 +14,7 @@ import trustme
 PASSWORD = "it's a \\ pass-4711"
 _ACCESS = """
 hostssl all certified 127.0.0.1/32 cert
-host all teal 127.0.0.1/32 password
+host all teal,reader 127.0.0.1/32 password
 host all postgres 127.0.0.1/32 trust
 """
 
@@ -85,6 +85,13 @@ class Cluster:
         with connect(self.port, "postgres", "postgres") as admin:
             admin.execute(f"create database {name} owner teal")
         return {"host": "127.0.0.1", "port": self.port, "database": name, "user": "teal", "password": PASSWORD}
+
+    def reader(self, config):
+        """Return the config with a role that has no rights yet."""
+        with connect(self.port, "postgres", "postgres") as admin:
+            if not admin.execute("select 1 from pg_roles where rolname = 'reader'").fetchall():
+                admin.execute(f"create role reader login password $${PASSWORD}$$")
+        return {**config, "user": "reader"}
 
     def __exit__(self, *_):
         self.stop()

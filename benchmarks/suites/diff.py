@@ -42,7 +42,7 @@ def main(args: Namespace) -> None:
             changed.add(json.loads(output)["tables"][0]["changed_rows"])
 
         def by_hand() -> None:
-            changed.add(int(execute([sys.executable, "-c", _BY_HAND, database.path, _full_join(names)])))
+            changed.add(int(execute([sys.executable, "-c", _BY_HAND, database.path, _full_join(names)]).split()[-1]))
 
         seconds = take_turns({"full join": lambda: timed(by_hand), "diff": lambda: timed(ours)}, args.repeats)
     if len(changed) != 1:
@@ -51,7 +51,7 @@ def main(args: Namespace) -> None:
 
 
 def _full_join(names: list[str]) -> str:
-    gone, new = (f"{side}.{mixed.KEY[0]} is null" for side in "ba")
+    gone, new = (f"{side}.{next(iter(mixed.KEY))} is null" for side in "ba")
     differing = [f"a.{name} is distinct from b.{name}" for name in names if name not in mixed.KEY]
     both = f"not ({gone} or {new})"
     counts = [f"{both} and ({' or '.join(differing)})", gone, new, *(f"{both} and {one}" for one in differing)]

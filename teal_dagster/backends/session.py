@@ -133,6 +133,10 @@ class Session(ABC):
     def columns(self, relation: Relation) -> list[Column]:
         return self.describe(f"SELECT * FROM {self.sql(relation)}")
 
+    def type_of(self, name: str) -> SqlType:
+        """Return the type of a column that is declared so. An error leaves a transaction usable."""
+        return self.describe(f"SELECT {self.cast('NULL', name)} AS c")[0].type
+
     def column_names(self, query: str) -> list[str]:
         return [column.name for column in self.describe(query)]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, NonNegativeInt, model_validator
+from pydantic import AfterValidator, NonNegativeInt, field_validator, model_validator
 
 from teal_dagster.errors import did_you_mean
 from teal_dagster.project.partitions import Partitions
@@ -72,6 +72,15 @@ class ColumnProfile(Section):
     name: str
     description: str = ""
     tests: Many[ColumnTest] = ()
+    #: As the database spells it, or in standard SQL.
+    type: str = ""
+
+    @field_validator("type")
+    @classmethod
+    def _is_a_type(cls, text: str) -> str:
+        if not re.fullmatch(r"[A-Za-z](?:[\w ,.()\[\]]|'[\w/+-]*')*", text) or text.count("(") != text.count(")"):
+            raise ValueError(f"'type' must be a type such as integer or \"decimal(18, 4)\", not '{text}'.")
+        return text
 
 
 def _matching(pattern: str, rule: str) -> AfterValidator:

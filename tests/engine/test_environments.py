@@ -137,20 +137,19 @@ def test_a_model_named_without_ref_and_a_bad_name_are_refused(duck, monkeypatch)
     assert "a stage of the project" in duck.run(status=2)
 
 
-def test_a_role_that_only_reads_production_and_a_view_that_blocks_nothing(pg):
+def test_a_role_that_only_reads_production_and_a_view_that_blocks_nothing(pg, postgres):
     pg.model("s.a", "select 1 as x, 2 as y")
     pg.model("s.log", f"select x from {ref('s.a')}", "incremental")
     pg.run()
     config = pg.connections["default"]["config"]
-    owner, role = config["user"], f"reader_{config['database']}"
-    pg.sql(f"create role {role} login password $${config['password']}$$")
+    owner, role = config["user"], postgres.reader(config)["user"]
     pg.sql(f"grant create on database {config['database']} to {role}; grant usage on schema s, _teal to {role}")
     pg.sql(f"grant select on all tables in schema s, _teal to {role}")
     config["user"] = role
     pg.model("s.v", f"select * from {ref('s.a')}", "view")
     pg.model("s.log", f"select y as x from {ref('s.v')}", "incremental")
     pg.run("--env", "dev")
-    assert pg.column("s__dev.log") == [1, 2]
+    assert pg.texts("select * from s__dev.log") == ["1", "2"]
     config["user"] = owner
     pg.model("s.a", "select 'one' as x")
     pg.run("--select", "s.a")

@@ -110,6 +110,9 @@ class ClickHouseBaseSession(Session):
         found = [Column(name, types.shared_type(kind)) for name, kind, *_ in self.rows(f"DESCRIBE ({query}\n)")]
         return [replace(one, type=replace(one.type, name=types.nullable(one.type.name))) for one in found]
 
+    def type_of(self, name: str) -> SqlType:
+        return self.describe(f"SELECT defaultValueOfTypeName({self.literal(name)}) AS c")[0].type
+
     def definitions(self, columns: Sequence[Column]) -> str:
         return ", ".join(f"{self.quote(column.name)} {column.type.name}" for column in columns)
 

@@ -196,6 +196,10 @@ class DuckDBSession(Session):
             description = self.cursor.execute(statement).description
         return [Column(name, types.shared_type(native)) for name, native, *_ in description]
 
+    def type_of(self, name: str) -> SqlType:
+        with self.running(name), self.cursor.cursor() as outside_transaction:
+            return types.shared_type(outside_transaction.sqltype(name))
+
     def index_rows(self, relation: Relation) -> list[tuple[Any, ...]]:
         return self.rows(
             "SELECT index_name, is_unique, CAST(expressions AS VARCHAR[]), sql FROM duckdb_indexes() "

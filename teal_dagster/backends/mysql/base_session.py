@@ -131,6 +131,14 @@ class MySQLBaseSession(Session):
         self.execute(f"DROP TEMPORARY TABLE {self.sql(table)}")
         return columns
 
+    def type_of(self, name: str) -> SqlType:
+        # CAST knows only a few types.
+        table = Relation(None, temporary_name())
+        self.execute(f"CREATE TEMPORARY TABLE {self.sql(table)} {self.table_body([f'c {name}'])}")
+        (column,) = self.columns(table)
+        self.execute(f"DROP TEMPORARY TABLE {self.sql(table)}")
+        return column.type
+
     def column_names(self, query: str) -> list[str]:
         with self.link.running(f"SELECT * FROM {subquery(query)} LIMIT 0") as cursor:
             return [column[0] for column in cursor.description]
