@@ -34,7 +34,15 @@ def explain_command(
         request = choose_run(project, select, (), task=task, notify=notify)
         for note in request.notes:
             notify(note)
-        click.echo(plan_of(project, {model.name for model in request.models}).show(format))
+        click.echo(
+            plan_of(
+                project,
+                {
+                    *(one.name for one in request.models),
+                    *(project.models.keys() - project.built.keys() if not select else ()),
+                },
+            ).show(format)
+        )
         return
 
     if format == "mermaid":

@@ -31,7 +31,7 @@ def ui_command(project_path: Path, config_file: str, port: int, host: str, log_l
             print_error(error)
             return None
         print_warnings(project)
-        click.echo(f"Loaded {len(project.models)} models and {len(project.checks)} tests.")
+        click.echo(f"Loaded {len(project.built)} models and {len(project.checks)} tests.")
         return project.name
 
     root = project_root(project_path)

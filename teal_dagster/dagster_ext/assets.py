@@ -93,7 +93,7 @@ class AssetFactory:
             asset=self.key(check.model),
             description=check.description or None,
             additional_deps=[self.key(name) for name in check.waits_for],
-            blocking=check.blocking,
+            blocking=check.blocking or check.stops_readers,
             metadata=metadata.of_check(self.project, check),
         )
 
@@ -111,7 +111,12 @@ class AssetFactory:
         retry_policy: dg.RetryPolicy | None = None,
     ) -> dg.OpDefinition:
         project = self.project
-        travelling = {self.key(name): project.models[name] for node in nodes for name in handovers(project, node)}
+        travelling = {
+            self.key(name): project.models[name]
+            for node in nodes
+            for name in handovers(project, node)
+            if name in project.built
+        }
         tags = {CORES_TAG: str(project.config.cores)}
         pool = None
         if isinstance(model := nodes[0], Model):

@@ -14,7 +14,7 @@ from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.sensors import SensorCursor, poll
 from teal_dagster.project.partitions import window_names
 from teal_dagster.project.project import Project
-from teal_dagster.project.selection import select
+from teal_dagster.project.selection import checks_for, select
 from teal_dagster.project.triggers import Schedule, Sensor, Trigger
 
 
@@ -85,4 +85,6 @@ def _job(specs: Specs, entry: Trigger) -> Any:
         specs.key(name) for name in sorted(select(project, entry.select)) if project.may_build(project.models[name])
     ]
     config = {"resources": {specs.names.run_resource: {"config": {"changed": True}}}} if entry.changed else None
-    return dg.define_asset_job(specs.names.trigger_job(entry), dg.AssetSelection.assets(*keys), config=config)
+    on_sources = (one for one in checks_for(project, select(project, entry.select)) if one.model not in project.built)
+    selection = dg.AssetSelection.assets(*keys) | dg.AssetSelection.checks(*map(specs.check_key, on_sources))
+    return dg.define_asset_job(specs.names.trigger_job(entry), selection, config=config)

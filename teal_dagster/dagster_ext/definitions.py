@@ -27,6 +27,7 @@ from teal_dagster.project.checks import Check
 from teal_dagster.project.environments import ENV_VARIABLE, in_environment
 from teal_dagster.project.model import Model, RawModel
 from teal_dagster.project.project import Project
+from teal_dagster.project.selection import checks_for
 
 
 @fewer_collections()
@@ -66,7 +67,7 @@ def teal_definitions(
     prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix or ()
     specs = Specs(Names(project, tuple(filter(None, prefix))), translator)
     models = [model for model in project.models.values() if project.may_build(model)]
-    checks = [check for check in project.checks if project.may_build(project.models[check.model])]
+    checks = checks_for(project, {model.name for model in models} | (project.models.keys() - project.built.keys()))
     tests = dg.AssetSelection.checks(*map(specs.check_key, checks))
     tests_job = dg.define_asset_job(specs.names.tests_job, tests, description="Runs the tests on the stored rows.")
     more = dg.Definitions(
@@ -95,7 +96,11 @@ def definitions_for(
     assets = [factory.asset(model) for name, model in project.models.items() if name in defined]
     read = {name for model in defined for name in project.models[model].upstreams}
     read |= {name for check in checks for name in check.reads}
-    stored = [specs.spec(project.models[name]).replace_attributes(deps=[]) for name in sorted(read - defined)]
+    stored = [
+        specs.spec(project.models[name]).replace_attributes(deps=[])
+        for name in sorted(read - defined)
+        if name in project.built
+    ]
 
     selection: dg.AssetSelection = dg.AssetSelection.assets(*map(specs.key, sorted(selected)))
     if defined != selected or set(checks) != {check for check in project.checks if check.model in selected}:

@@ -83,7 +83,7 @@ def _create_run(
 ) -> dg.DagsterRun:
     project = specs.project
     plan = create_execution_plan(job, run_config, tags=tags)
-    whole = (len(request.models), len(request.checks)) == (len(project.models), len(project.checks))
+    whole = (len(request.models), len(request.checks)) == (len(project.built), len(project.checks))
     # The UI finds a run's definitions by the name of their code location.
     target = LoadableTargetOrigin(executable_path=sys.executable, module_name="teal_dagster")
     location = ManagedGrpcPythonEnvCodeLocationOrigin(target, Names(project.production).job)

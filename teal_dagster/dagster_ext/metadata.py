@@ -124,6 +124,8 @@ def _code(sql: str, language: str = "sql") -> dg.MarkdownMetadataValue:
 def of_check_result(check_result: CheckResult) -> dict[str, Any]:
     if check_result.passed:
         return {FAILING_ROWS: 0} | _unchanged(check_result.unchanged)
+    if check_result.message:
+        return {}
     seen = Counter[str]()
     names = []
     for name in check_result.columns:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from teal_dagster.project.checks import Check, ColumnCheck
+from teal_dagster.project.checks import Check, SqlCheck
 from teal_dagster.project.project import Project
 from teal_dagster.project.resolver import in_env
 from teal_dagster.project.triggers import Trigger
@@ -73,7 +73,7 @@ class Names:
 
     def model_step(self, name: str) -> str:
         model = self.project.models[name]
-        return identifier(*self.prefix, model.stage, model.table)
+        return identifier(*self.prefix, *(() if model.is_built else ("source",)), model.stage, model.table)
 
     def check_step(self, check: Check) -> str:
         step = self.model_step(check.model)
@@ -81,5 +81,5 @@ class Names:
 
     def check(self, check: Check) -> str:
         return identifier(
-            *(check.name.removeprefix(f"{check.model}.") if isinstance(check, ColumnCheck) else check.name).split(".")
+            *(check.name.removeprefix(f"{check.model}.") if not isinstance(check, SqlCheck) else check.name).split(".")
         )

@@ -17,7 +17,7 @@ import dagster as dg
 from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.names import plain
 from teal_dagster.dagster_ext.specs import Specs
-from teal_dagster.engine.metadata.sources import external_sources
+from teal_dagster.engine.metadata.sources import as_external, external_sources
 from teal_dagster.engine.results import ExternalSource
 from teal_dagster.project.model import Model
 
@@ -27,7 +27,7 @@ def source_specs(specs: Specs) -> list[dg.AssetSpec]:
     sources: dict[dg.AssetKey, ExternalSource] = {}
     readers = defaultdict[dg.AssetKey, list[Model]](list)
     for model in specs.project.models.values():
-        for source in external_sources(specs.project, model):
+        for source in external_sources(specs.project, model) if model.is_built else [as_external(model)]:
             sources.setdefault(key := specs.external_key(source), source)
             readers[key].append(model)
     return [_spec(specs, key, source, readers[key]) for key, source in sources.items()]
@@ -35,6 +35,7 @@ def source_specs(specs: Specs) -> list[dg.AssetSpec]:
 
 def _spec(specs: Specs, key: dg.AssetKey, source: ExternalSource, readers: Sequence[Model]) -> dg.AssetSpec:
     name = metadata.as_text(source.name)
+    declared = (model.profile.description for model in readers if not model.is_built)
     if source.kind == "file":
         about = f"The file{'s' * bool(re.search(r'[*?[]', source.name))} {name}"
         kinds = {"file"}
@@ -44,7 +45,7 @@ def _spec(specs: Specs, key: dg.AssetKey, source: ExternalSource, readers: Seque
         kinds = {"table", specs.project.connections[connections[0]].type_name}
     return dg.AssetSpec(
         key,
-        description=f"{about}, which this project reads and does not build.",
+        description=next(declared, "") or f"{about}, which this project reads and does not build.",
         group_name="_".join(map(plain, (*specs.names.prefix, "sources"))),
         kinds=kinds,
         metadata={"dagster/uri": source.name} if source.kind == "file" else {},

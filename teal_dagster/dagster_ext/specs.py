@@ -12,7 +12,7 @@ from teal_dagster.dagster_ext import metadata
 from teal_dagster.dagster_ext.names import Names, plain
 from teal_dagster.dagster_ext.partitions import Calendar
 from teal_dagster.dagster_ext.translator import AssetData, TealTranslator
-from teal_dagster.engine.metadata.sources import external_sources
+from teal_dagster.engine.metadata.sources import as_external, external_sources
 from teal_dagster.engine.results import ExternalSource
 from teal_dagster.engine.run import remember_template_secrets
 from teal_dagster.errors import UsageError
@@ -21,7 +21,7 @@ from teal_dagster.project.model import Model
 from teal_dagster.project.resolver import in_env
 from teal_dagster.teckel.model import OutputModel
 
-_FILES = "files"
+_FILES, _SOURCES = "files", "sources"
 #: Hears how each project is named, while `probe` runs a definitions.py.
 on_naming: ContextVar[Callable[[Names, TealTranslator | None], None] | None] = ContextVar("on_naming", default=None)
 
@@ -35,17 +35,19 @@ class Specs:
         self._specs: dict[str, dg.AssetSpec] = {}
         remember_template_secrets(self.project)
         # A translated key is known only from the whole spec, which needs the upstreams' keys.
-        for model in self.project.models.values() if translator else ():
+        self._default_keys = set(map(self._default_key, self.project.built.values()))
+        for model in self.project.built.values() if translator else ():
             self.spec(model)
         self.models_by_key: dict[dg.AssetKey, str] = {}
-        for name in self.project.models:
+        for name in self.project.built:
             if (other := self.models_by_key.setdefault(self.key(name), name)) != name:
                 raise UsageError(f"The translator gives {other} and {name} one key, {self.key(name).to_user_string()}.")
 
     def key(self, name: str) -> dg.AssetKey:
         if name in self._specs:
             return self._specs[name].key
-        return self._in_env(self._default_key(self.project.models[name]))
+        model = self.project.models[name]
+        return self._in_env(self._default_key(model)) if model.is_built else self.external_key(as_external(model))
 
     def _default_key(self, model: Model) -> dg.AssetKey:
         return dg.AssetKey([*self.names.prefix, model.stage, model.table])
@@ -67,7 +69,8 @@ class Specs:
                 _FILES,
                 *re.findall(r"[^/]+", source.name.replace("://", "/")),
             ]
-        spec = dg.AssetSpec(dg.AssetKey(parts))
+        # A table in another database may have a model's name.
+        spec = dg.AssetSpec(dg.AssetKey([_SOURCES, *parts] if dg.AssetKey(parts) in self._default_keys else parts))
         return self.translator.get_asset_spec(AssetData(spec, source=source)).key if self.translator else spec.key
 
     def spec(self, model: Model) -> dg.AssetSpec:

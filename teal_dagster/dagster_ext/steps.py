@@ -50,7 +50,9 @@ def check_events(
         yield dg.AssetCheckResult(**check_fields(check, key_of(check), check_result))
     # Dagster fails a run only for a failed step.
     if failed := [
-        one.summary(check) for check, one in check_results.items() if not one.passed and check.severity == "error"
+        one.summary(check)
+        for check, one in check_results.items()
+        if not one.passed and (one.severity or check.severity) == "error"
     ]:
         raise dg.Failure("\n".join(failed), allow_retries=False)
 
@@ -60,7 +62,7 @@ def check_fields(check: Check, key: dg.AssetCheckKey, check_result: CheckResult)
         "asset_key": key.asset_key,
         "check_name": key.name,
         "passed": check_result.passed,
-        "severity": dg.AssetCheckSeverity(check.severity.upper()),
+        "severity": dg.AssetCheckSeverity((check_result.severity or check.severity).upper()),
         "description": None if check_result.passed else check_result.summary(check),
         "metadata": metadata.of_check_result(check_result),
     }

@@ -28,7 +28,7 @@ class Comparison:
     def __init__(self, project: Project, task: Task, names: Iterable[str], notify: Notify) -> None:
         self.project = project
         wanted = reach(names, lambda name: project.models[name].upstreams)
-        self.models = [model for name, model in project.models.items() if name in wanted]
+        self.models = [model for name, model in project.built.items() if name in wanted]
         self.code = {model.name: _code(project, model, task) for model in self.models}
         with Run(project.production, task) as production, Run(project, task) as environment:
             theirs = stored_records(production, self.models, notify)
@@ -51,7 +51,9 @@ class Comparison:
         own: set[str] = set()
         for model in self.models:
             # A table that was built on production's outdated rows is no longer current once newer ones can be had.
-            parents = [(ancestry[name], name in self.affected and name not in own) for name in sorted(model.upstreams)]
+            parents = [
+                (ancestry.get(name), name in self.affected and name not in own) for name in sorted(model.upstreams)
+            ]
             ancestry[model.name] = digest(self.code[model.name], parents)
             if model.name in building or self.records[model.name].ancestry == ancestry[model.name]:
                 own.add(model.name)

@@ -32,9 +32,12 @@ def window_condition(session: Session, model: Model, columns: Sequence[Column], 
 
 
 def _within(session: Session, column: Column, window: Window) -> str:
-    # A date counts as its midnight.
-    kind = SqlType(Family.TIMESTAMPTZ if column.type.family is Family.TIMESTAMPTZ else Family.TIMESTAMP, 6)
-    return session.within(session.quote(column.name), kind, window.start, window.end)
+    return session.within(session.quote(column.name), moment_type(column), window.start, window.end)
+
+
+def moment_type(column: Column) -> SqlType:
+    """Return the type in which to compare a column with a moment. A date counts as its midnight."""
+    return SqlType(Family.TIMESTAMPTZ if column.type.family is Family.TIMESTAMPTZ else Family.TIMESTAMP, 6)
 
 
 def count_by_partition(

@@ -9,6 +9,7 @@ from typing import Literal
 from teal_dagster.errors import TealError
 from teal_dagster.project.checks import Check
 from teal_dagster.project.partitions import Window
+from teal_dagster.project.profiles import Severity
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,17 @@ class CheckResult:
     sample: list[list[str | None]] = field(default_factory=list)
     #: It was not run, since it has passed on these very inputs.
     unchanged: bool = False
+    #: In place of the test's own severity, and of the count of failing rows.
+    severity: Severity | None = None
+    message: str = ""
 
     @property
     def passed(self) -> bool:
         return not self.failing_rows
 
     def summary(self, check: Check) -> str:
-        return f"{check.place}: {self.failing_rows:,} failing row{'s' * (self.failing_rows != 1)}"
+        counted = f"{self.failing_rows:,} failing row{'s' * (self.failing_rows != 1)}"
+        return f"{check.place}: {self.message or counted}"
 
 
 class Blocked(TealError):

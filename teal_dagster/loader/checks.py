@@ -13,6 +13,7 @@ from teal_dagster.project.findings import Findings
 from teal_dagster.project.model import Model
 from teal_dagster.project.paths import TESTS
 from teal_dagster.project.profiles import Severity, TestProfile
+from teal_dagster.templates.functions import SOURCE_PREFIX
 
 
 class CheckPlanner:
@@ -81,6 +82,8 @@ class CheckPlanner:
             for test in column.tests:
                 place = test.at() if test.places else column.at("tests", test.kind)
                 parent, _, parent_column = test.references.rpartition(".")
+                if parent not in self.models and SOURCE_PREFIX + parent in self.models:
+                    parent = SOURCE_PREFIX + parent
                 if test.references and parent not in self.models:
                     hint = did_you_mean(parent, self.models, "Write stage.model.column.")
                     self.findings.error(place, f"'references' names no model's column in '{test.references}'.{hint}")

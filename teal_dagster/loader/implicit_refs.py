@@ -18,7 +18,7 @@ from teal_dagster.project.plain_query import qualified_tables
 from teal_dagster.secrets import remember_if_secret
 from teal_dagster.templates import Rendered, Template, Values
 
-_REF = re.compile(r"""\{\{-?\s*(?:Ref[\s(]+["'][^"']*["'][\s)]*|this(?:\(\))?\s*)-?\}\}""")
+_REF = re.compile(r"""\{\{-?\s*(?:(?:Ref|Source)[\s(]+["'][^"']*["'][\s)]*|this(?:\(\))?\s*)-?\}\}""")
 _COMPUTED_TABLE = re.compile(r"""\b(?:from|join)\s+["`]?\{[{%]|\}["`]?\.|\.["`]?\{[{%]|\w\{\{""", re.IGNORECASE)
 _WORD = re.compile(r"\w+")
 _AFTER_FROM = re.compile(r"""--.*|'[^']*'|\b(?:from|join)\s+([\w"`.]+)""", re.IGNORECASE)
@@ -50,7 +50,7 @@ def with_implicit_refs(
             continue
         waits.setdefault(node, []).append(name)
         # The Ref of a Python asset is its result, which is not the table.
-        if models[name].in_database:
+        if models[name].in_database and models[name].is_built:
             findings.suggest(place, f'{name} is a model, so it is built first. Write {{{{ Ref("{name}") }}}}.')
     return (
         {

@@ -11,6 +11,7 @@ from teal_dagster.loader.assets import AssetReader
 from teal_dagster.loader.checks import CheckPlanner, with_blocking_upstreams
 from teal_dagster.loader.files import files_under, project_root, read_text
 from teal_dagster.loader.implicit_refs import with_implicit_refs
+from teal_dagster.loader.sources import check_sources, read_sources, with_source_rules
 from teal_dagster.project.connections import FILES_CONNECTION, ConfigFile, Connection, in_memory, read_connections
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.graph import in_order
@@ -43,13 +44,14 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     reader = AssetReader(root, findings)
     models = {model.name: model for model in reader.models(profile)}
     tests = reader.tests()
+    models = (read_sources(profile, findings) if profile else {}) | models
     unread = _add_pipelines(root, models, connections, findings)
-    if profile and not models and not unread:
+    if profile and not (unread or any(model.is_built for model in models.values())):
         findings.error(Place(PROFILE), f"The project has no models. Write one as {MODELS}/<stage>/<name>.sql.")
 
     models = _in_build_order(models, findings)
     planner = CheckPlanner(models, profile.connection if profile else "", findings)
-    checks = planner.place(tests)
+    checks = with_source_rules(models, planner.place(tests))
     if any(check.blocking and check.waits_for for check in checks):
         models = _in_build_order(with_blocking_upstreams(models, checks), findings)
 
@@ -107,6 +109,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     )
     rules.check_triggers(project, findings)
     if not findings.errors:
+        check_sources(project, findings)
         rules.check_copy_names(project, findings)
         for model in models.values():
             combinations.check_support(project, model, findings)

@@ -17,11 +17,17 @@ from teal_dagster.project.project import Project
 from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA
 from teal_dagster.project.selection import select
 from teal_dagster.project.triggers import Sensor, Trigger
+from teal_dagster.templates.functions import SOURCE_PREFIX
 
 
 def check_refs(refs: Mapping[str, Place], models: Collection[str], findings: Findings) -> None:
     for name, place in refs.items():
-        if name not in models:
+        if name not in models and name.startswith(SOURCE_PREFIX):
+            source = name.removeprefix(SOURCE_PREFIX)
+            declared = [one.removeprefix(SOURCE_PREFIX) for one in models if one.startswith(SOURCE_PREFIX)]
+            hint = did_you_mean(source, declared, "Declare it under 'sources' in profile.yaml.")
+            findings.error(place, f"No source is named '{source}'.{hint}")
+        elif name not in models:
             hint = did_you_mean(name, models, f"A model stage.name is the file {MODELS}/<stage>/<name>.sql.")
             findings.error(place, f"No model is named '{name}'.{hint}")
 

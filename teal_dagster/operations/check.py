@@ -66,7 +66,10 @@ class Binder:
         with working_in(self.project.root), in_memory() as self.memory:
             self.memory.execute("SET autoinstall_known_extensions = false")
             for model in (model for name, model in self.project.models.items() if name in names):
-                self._note(model, self._model)
+                if model.is_built:
+                    self._note(model, self._model)
+                else:
+                    self._take_stored_shape(model)
             for check in (check for check in self.project.checks if check.model in names):
                 self._note(check, self._test)
         return self.report

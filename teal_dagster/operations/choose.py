@@ -16,7 +16,7 @@ from teal_dagster.project.checks import Check
 from teal_dagster.project.graph import reach
 from teal_dagster.project.model import Model
 from teal_dagster.project.project import Project
-from teal_dagster.project.selection import select
+from teal_dagster.project.selection import checks_for, select
 
 
 def choose_run(
@@ -33,7 +33,9 @@ def choose_run(
 ) -> LaunchRequest:
     if full_refresh and not (selections or project.env):
         raise UsageError("--full-refresh discards history, so it needs --select. For every model, write --select '*'.")
-    models = _models(project, selections, exclusions)
+    chosen = _models(project, selections, exclusions)
+    models = [model for model in chosen if model.is_built]
+    sources = {model.name for model in chosen if not model.is_built and (selections or not project.env)}
     notes: list[str] = []
     if project.env:
         comparison = Comparison(project, task or command_task(project), (model.name for model in models), notify)
@@ -47,7 +49,7 @@ def choose_run(
     names = {model.name for model in models}
     for model in models if full_refresh else ():
         check_refresh(project, model, names)
-    checks = [check for check in project.checks if with_tests and check.model in names]
+    checks = checks_for(project, names | sources) if with_tests else []
     refreshed = [model.name for model in models if full_refresh]
     return LaunchRequest(models, checks, full_refresh=refreshed, partition=partition, changed=changed, notes=notes)
 

@@ -69,9 +69,12 @@ def _diff(name: str, before: _Side, after: _Side, key: Sequence[str], notify: No
     """Return None if the second has no rows to compare, as a script may not."""
     run, model = after
     homes = [one.connection for _, one in (before, after) if one.in_database]
+    written = {one.connection for one in run.project.built.values()}
     # Rows from elsewhere go to the database that takes them best.
     home = max(
-        homes, key=lambda one: (run.backend(one).dialect == "duckdb", run.backend(one).transactional_ddl), default=""
+        homes,
+        key=lambda one: (one in written, run.backend(one).dialect == "duckdb", run.backend(one).transactional_ddl),
+        default="",
     )
     names = {one for one in homes if one == home or not run.project.same_database(one, home)}
     files = [side[1].name for side in (before, after) if _is_file(side, notify)]

@@ -62,7 +62,7 @@ def drop_environment(project: Project, name: str, notify: Notify) -> None:
         if not session.kind(table := records.table(name)):
             continue
         stored = records.peek_all(session, name).values()
-        schemas = {project.resolver.relation(model).schema for model in project.models.values()}
+        schemas = {project.resolver.relation(model).schema for model in project.built.values()}
         for record in _ours(project, stored):
             assert record.stored_as
             schemas.add((relation := Relation(*record.stored_as, name)).schema)

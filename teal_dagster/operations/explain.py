@@ -28,6 +28,9 @@ def plan_of(project: Project, chosen: Collection[str] | None = None) -> Plan:
         plan.tests += [
             PlanTest(one.name, one.model, one.severity, one.blocking) for one in project.checks_on[model.name]
         ]
+        if not model.is_built:
+            plan.inputs.append(PlanInput(model.name, "table", str(project.resolver.relation(model))))
+            continue
         if isinstance(model, OutputModel):
             pipelines.setdefault(model.pipeline, (model.stage, {}))[1][model.name] = model.output
             continue

@@ -15,6 +15,8 @@ from teal_dagster.teckel.model import OutputModel
 
 def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
     """Return whether there was anything to remove."""
+    if not model.is_built:
+        raise UsageError(f"{model.name} is only read by this project.")
     if isinstance(model, OutputModel):
         raise UsageError(f"{model.name} is a pipeline's output. Remove {model.output.file.path} yourself.")
     if isinstance(model, RawModel):

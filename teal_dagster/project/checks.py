@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from teal_dagster.errors import Place
-from teal_dagster.project.profiles import Severity
+from teal_dagster.project.profiles import Freshness, Severity
 from teal_dagster.templates import Template
 
 
@@ -23,6 +23,8 @@ class Check(ABC):
     blocking: bool
     #: The models that must be built before it runs, its own aside.
     waits_for: tuple[str, ...]
+    #: On a source: whether its failure keeps the source's readers from being built.
+    stops_readers: bool = field(default=False, kw_only=True)
 
     @property
     def file(self) -> str:
@@ -68,3 +70,14 @@ class ColumnCheck(Check):
     @property
     def reads(self) -> Collection[str]:
         return [self.model, *self.waits_for]
+
+
+@dataclass(frozen=True, eq=False)
+class FreshnessCheck(Check):
+    """Tests the age of a source's newest row."""
+
+    freshness: Freshness
+
+    @property
+    def reads(self) -> Collection[str]:
+        return [self.model]

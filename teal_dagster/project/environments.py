@@ -30,7 +30,7 @@ def in_environment(project: Project, name: str | None) -> Project:
         return project
     placed = replace(project.production, env=checked_env_name(name))
     stages = {model.stage.lower() for model in project.models.values()}
-    for model in (model for model in project.models.values() if model.has_relation):
+    for model in (model for model in project.built.values() if model.has_relation):
         connection, (schema, table) = project.connections[model.connection], placed.resolver.parts(model)
         problem = connection.backend.name_problem(connection.config, schema, table)
         if schema.lower() in stages:

@@ -22,10 +22,17 @@ class Handover(Enum):
 
 
 def handover(project: Project, consumer: Model | Check, producer: Model) -> Handover:
+    if since_column(consumer, producer.name):
+        return Handover.RELATION
     how = _as_declared(project, consumer, producer)
     if isinstance(consumer, Model) and producer.name in relays(project) and _passes_on(project, producer, consumer):
         return Handover.NEW_ROWS if consumer.accumulates or consumer.name in relays(project) else how
     return how
+
+
+def since_column(consumer: Model | Check, producer: str) -> str:
+    """Name the column by which the consumer asks only for the newer rows, if it does."""
+    return next((template.since[producer] for template in consumer.templates if producer in template.since), "")
 
 
 def _as_declared(project: Project, consumer: Model | Check, producer: Model) -> Handover:
@@ -55,7 +62,7 @@ def relays(project: Project) -> frozenset[str]:
         for producer in project.models.values()
         if producer.appends and producer.profile.is_data_framed
         for consumer in _readers(project, producer)
-        if _as_declared(project, consumer, producer) is Handover.NEW_ROWS
+        if _as_declared(project, consumer, producer) is Handover.NEW_ROWS and not since_column(consumer, producer.name)
     ]
     links: dict[str, list[Model]] = {}
 

@@ -35,6 +35,8 @@ class Model(ABC):
     kind: ClassVar[str]
     #: The module of `engine.materialize` that builds it.
     materializer: ClassVar[str]
+    #: False for a source.
+    is_built: ClassVar[bool] = True
     #: False if its rows are in files.
     in_database: ClassVar[bool] = True
     #: False if no table or view can ever have its name.

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, NonNegativeInt, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, field_validator, model_validator
 
-from teal_dagster.errors import did_you_mean
-from teal_dagster.project.partitions import Partitions
+from teal_dagster.errors import UsageError, did_you_mean
+from teal_dagster.project.durations import parse_duration
+from teal_dagster.project.partitions import Partitions, TimeZone
 from teal_dagster.project.sections import AnyCase, Many, Section
 from teal_dagster.project.triggers import Schedule, Sensor
 
@@ -145,6 +147,37 @@ class ListedModel(ModelProfile):
     name: str
 
 
+def _duration(text: object) -> timedelta:
+    try:
+        return parse_duration(str(text))
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+
+
+class Freshness(Section):
+    column: str
+    warn_after: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+    error_after: Annotated[timedelta, BeforeValidator(_duration)] | None = None
+    #: Of a column that has none.
+    timezone: TimeZone = "UTC"
+
+    @model_validator(mode="after")
+    def _has_a_limit(self) -> Self:
+        if self.warn_after is None and self.error_after is None:
+            raise ValueError("'freshness' needs 'warn_after' or 'error_after', such as 12h.")
+        return self
+
+
+class SourceProfile(Section):
+    name: Annotated[str, _matching(r"[^.]+\.[^.]+", "A source's 'name' is schema.table")]
+    connection: str = ""
+    description: str = ""
+    freshness: Freshness | None = None
+    columns: Many[ColumnProfile] = ()
+    #: Whether a failed test stops the models that read it.
+    blocking: bool = False
+
+
 class Stage(Section):
     name: str
     models: Many[ListedModel] = ()
@@ -161,4 +194,5 @@ class ProjectProfile(Section):
     partitions: Partitions | None = None
     schedules: Many[Schedule] = ()
     sensors: Many[Sensor] = ()
+    sources: Many[SourceProfile] = ()
     models: Stages

@@ -28,7 +28,7 @@ class Project:
     sensors: tuple[Sensor, ...]
     partitions: Partitions | None
     connections: Mapping[str, Connection]
-    #: By name, each after its upstreams.
+    #: By name, each after its upstreams. The declared sources are among them.
     models: Mapping[str, Model]
     checks: tuple[Check, ...]
     warnings: tuple[Problem, ...]
@@ -55,9 +55,14 @@ class Project:
     def production(self) -> Project:
         return replace(self, env="", borrowed=frozenset(), ancestry={}, outdated=frozenset()) if self.env else self
 
+    @cached_property
+    def built(self) -> Mapping[str, Model]:
+        """The models without the sources."""
+        return {name: model for name, model in self.models.items() if model.is_built}
+
     def may_build(self, model: Model) -> bool:
         """Code that can write anywhere could write to production."""
-        return not (self.env and model.has_side_effects) or model.profile.in_env
+        return model.is_built and (not (self.env and model.has_side_effects) or model.profile.in_env)
 
     @property
     def nodes(self) -> list[Model | Check]:

@@ -43,7 +43,7 @@ class Resolver:
     borrowed: Collection[str] = ()
 
     def env_of(self, model: Model) -> str:
-        return "" if model.name in self.borrowed else self.env
+        return "" if model.name in self.borrowed or not model.is_built else self.env
 
     def parts(self, model: Model) -> tuple[str, str]:
         """Return the schema and the name, as they would be written without quotes."""
@@ -55,7 +55,7 @@ class Resolver:
 
     def copy_name(self, producer: Model) -> str:
         """Name the temporary table that a consumer reads in place of the producer."""
-        return f"tmp_{producer.stage}_{producer.table}"
+        return f"tmp_{'' if producer.is_built else 'source_'}{producer.stage}_{producer.table}"
 
     def batches_table(self, producer: Model) -> Relation:
         """Holds a producer's new rows until every consumer has them."""

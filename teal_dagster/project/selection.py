@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from teal_dagster.errors import UsageError, did_you_mean
+from teal_dagster.project.checks import Check
 from teal_dagster.project.graph import reach
 from teal_dagster.project.project import Project
 
@@ -19,6 +20,12 @@ def select(project: Project, selections: Iterable[str]) -> set[str]:
         for term in [selection] if whole else re.findall(r"[^,\s]+", selection) or [selection]:
             chosen |= _select_term(project, term)
     return chosen
+
+
+def checks_for(project: Project, names: Collection[str]) -> list[Check]:
+    """Return the tests that run with these models: their own, and those that guard the sources that they read."""
+    read = {upstream for name in names for upstream in project.models[name].upstreams}
+    return [one for one in project.checks if one.model in names or (one.stops_readers and one.model in read)]
 
 
 def across_gaps(project: Project, chosen: Collection[str]) -> dict[str, set[str]]:
@@ -46,7 +53,11 @@ def _match(project: Project, pattern: str) -> set[str]:
         return {pattern}
     groups: dict[str, set[str]] = {}
     for model in project.models.values():
-        for group in ("*", f"{model.stage}.*", *(f"tag:{tag}" for tag in model.profile.tags)):
+        for group in (
+            "*",
+            f"{model.stage}.*" if model.is_built else "source:*",
+            *(f"tag:{tag}" for tag in model.profile.tags),
+        ):
             groups.setdefault(group, set()).add(model.name)
     if pattern not in groups:
         hint = did_you_mean(pattern, [*groups, *project.models], "Write stage.model, stage.*, * or tag:name.")

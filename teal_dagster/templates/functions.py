@@ -16,11 +16,20 @@ from teal_dagster.templates.text import LaunchedStr, Refusal, as_text, launched
 UNKNOWN_REF = 'The argument of Ref must be known when the project loads. Write it out, as in Ref("stage.model").'
 
 
-def _ref(name: Any) -> str:
+#: Before a source's name, it gives the name by which the project knows it.
+SOURCE_PREFIX = "source:"
+
+
+def _ref(name: Any, since: Any = None) -> str:
+    """The survey has noted `since`, which makes the name that of a copy."""
     rendering = current.get()
     if as_text(name) not in rendering.refs:  # or the model would read something that it does not wait for
         raise Refusal(UNKNOWN_REF)
     return rendering.values.ref(as_text(name))
+
+
+def _source(name: Any, since: Any = None) -> str:
+    return _ref(SOURCE_PREFIX + as_text(name))
 
 
 def _env(name: Any, default: Any = "") -> Any:
@@ -65,7 +74,7 @@ WITHOUT_ARGUMENTS: dict[str, Callable[[], object]] = {
     "PartitionStart": lambda: _partition()[0],
     "PartitionEnd": lambda: _partition()[1],
 }
-OURS: dict[str, Callable[..., object]] = {**WITHOUT_ARGUMENTS, "Ref": _ref, "ENV": _env}
+OURS: dict[str, Callable[..., object]] = {**WITHOUT_ARGUMENTS, "Ref": _ref, "Source": _source, "ENV": _env}
 GLOBALS: dict[str, Callable[..., object]] = {
     **OURS,
     "range": tracked("range", _range),

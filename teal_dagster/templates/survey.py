@@ -10,7 +10,7 @@ from jinja2.visitor import NodeVisitor
 
 from teal_dagster.errors import Place, Problem, did_you_mean
 from teal_dagster.templates.constants import Known, Macro, Position, Scope, evaluate, union
-from teal_dagster.templates.functions import GLOBALS, OURS, UNKNOWN_REF, WITHOUT_ARGUMENTS
+from teal_dagster.templates.functions import GLOBALS, OURS, SOURCE_PREFIX, UNKNOWN_REF, WITHOUT_ARGUMENTS
 from teal_dagster.templates.sandbox import SANDBOX, TOO_DEEP, parse
 from teal_dagster.templates.source import REF_SLOT, VERBATIM_HINT, Source
 from teal_dagster.templates.state import MAX_DEPTH, MAX_STEPS
@@ -18,6 +18,7 @@ from teal_dagster.templates.syntax import carried_names
 from teal_dagster.templates.text import Refusal
 
 _USAGE = {"Ref": ((1,), 'Ref("stage.model")'), "ENV": ((1, 2), 'ENV("NAME", "default")')}
+_USAGE["Source"] = ((1,), 'Source("schema.table")')
 _USAGE |= {name: ((0,), f"{name}()") for name in WITHOUT_ARGUMENTS}
 TOO_NESTED = "The template nests too deeply. Split the expression, or move a part into a macro."
 # Given an included file's name and the file that includes it.
@@ -36,6 +37,8 @@ class Survey(NodeVisitor):
         self.find, self.follow = find, follow
         self.needs_following = False
         self.refs: dict[str, Place] = {}
+        #: For each of the refs, the column given as `since`, or "".
+        self.since: dict[str, str] = {}
         self.env_reads: dict[str, str] = {}
         self.names: dict[str, Place] = {}
         self.sources = {"": source}
@@ -148,17 +151,26 @@ class Survey(NodeVisitor):
         place = position.source.place(node.lineno)
         self.names.setdefault(name, place)
         counts, usage = _USAGE[name]
-        if len(node.args) not in counts or node.kwargs or node.dyn_args or node.dyn_kwargs:
+        keywords = {one.key for one in node.kwargs} - ({"since"} if name in ("Ref", "Source") else set())
+        if len(node.args) not in counts or keywords or node.dyn_args or node.dyn_kwargs:
             self.problem(node, position, f"{name} is given the wrong arguments. Write {usage}.")
-        elif name == "Ref":
-            for model in self.known_texts(node.args[0], position, UNKNOWN_REF):
-                self.refs.setdefault(model, place)
+        elif name in ("Ref", "Source"):
+            self.refer(name, node, position)
         elif name == "ENV":
             self.walk(node.args, position)
             default = node.args[-1] if len(node.args) == 2 else None
             for variable in evaluate(node.args[0], position.scope) or ():
                 if isinstance(variable, str):
                     self.env_reads.setdefault(variable, str(default.value) if isinstance(default, nodes.Const) else "")
+
+    def refer(self, function: str, node: nodes.Call, position: Position) -> None:
+        unknown = "'since' must be known when the project loads. Write the column's name, in quotes."
+        columns = [text for one in node.kwargs for text in self.known_texts(one.value, position, unknown)]
+        for name in self.known_texts(node.args[0], position, UNKNOWN_REF):
+            model = name if function == "Ref" else SOURCE_PREFIX + name
+            self.refs.setdefault(model, position.source.place(node.lineno))
+            if any(self.since.setdefault(model, column) != column for column in columns or [""]):
+                self.problem(node, position, f"A model reads one copy of '{name}'. Give every use the same 'since'.")
 
     def forget(self, changed: nodes.Expr, scope: Scope) -> None:
         for names in scope.maps:

@@ -56,6 +56,8 @@ class Template:
     profile: str | None
     profile_line: int
     refs: Mapping[str, Place]
+    #: For the refs that ask only for newer rows, the column that tells.
+    since: Mapping[str, str]
     env_reads: Mapping[str, str]
     names: Mapping[str, Place]
     included: Mapping[str, str]
@@ -134,6 +136,7 @@ class Templates:
             profile=source.profile,
             profile_line=source.profile_line,
             refs=found.refs,
+            since={name: column for name, column in found.since.items() if column},
             env_reads=found.env_reads,
             names=found.names,
             included={name: other.text for name, other in found.sources.items() if name},

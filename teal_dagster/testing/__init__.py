@@ -8,9 +8,11 @@ class TestMyDatabase(BackendSuite):
         return {"type": "mydb", "config": {...}}  # on a new, empty database
 """
 
+import pkgutil
+
 import pytest
 
-pytest.register_assert_rewrite(f"{__name__}.bench", f"{__name__}.suite")
+pytest.register_assert_rewrite(*(module.name for module in pkgutil.iter_modules(__path__, f"{__name__}.")))
 
 from teal_dagster.testing.suite import BackendSuite  # noqa: E402
 

@@ -41,13 +41,19 @@ def export(
     session: PostgresBaseSession, relation: Relation, columns: Sequence[Column], dialect: str, condition: str = "1 = 1"
 ) -> Iterator[Frame]:
     same = dialect == "postgres"
+    # A source may be a materialized view, or lie on a replica.
+    ((kind, can_stage),) = session.rows(
+        f"SELECT (SELECT relkind::text FROM pg_class WHERE oid = {session.oid(relation)}), "
+        "has_database_privilege(current_database(), 'TEMP') AND current_setting('transaction_read_only') = 'off'"
+    )
     with session.attempt(keep=False):
         # The rows are measured and then read, so both must see one snapshot, which TRUNCATE does not respect.
         session.execute(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; {_TEXT_FORMS}")
-        session.execute(f"LOCK TABLE {session.sql(relation)} IN ACCESS SHARE MODE")
+        if kind not in ("m", "f"):
+            session.execute(f"LOCK TABLE {session.sql(relation)} IN ACCESS SHARE MODE")
         source = f"{session.sql(relation)} WHERE {condition}"
         if not same and any(map(_needs_measuring, columns)):
-            if session.kind(relation) == "view":
+            if kind == "v" and can_stage:
                 source = session.sql(session.stage(f"SELECT * FROM {source}")[0])
             columns = _measured(session, source, columns)
         terms = (term for position, column in enumerate(columns) for term in _leaving(session, position, column, same))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -11,7 +11,7 @@ from teal_dagster.engine.changes.marks import Files, digest
 from teal_dagster.engine.rendering import render
 from teal_dagster.engine.run import backend_class
 from teal_dagster.engine.task import Task
-from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
+from teal_dagster.project.checks import Check, ColumnCheck, FreshnessCheck, SqlCheck
 from teal_dagster.project.model import Model, SqlModel
 from teal_dagster.project.partitions import Window
 from teal_dagster.project.project import Project
@@ -53,6 +53,8 @@ class _Stamped(Task):
 
 
 def code_of(project: Project, node: Model | Check, task: Task) -> Code:
+    if isinstance(node, FreshnessCheck):
+        return Code(digest(node.name))
     if isinstance(node, ColumnCheck):
         is_scd2 = project.models[node.model].profile.strategy == "scd2"
         return Code(digest(node.column, node.rule, node.values, node.parent, node.parent_column, is_scd2))
@@ -70,7 +72,14 @@ def code_of(project: Project, node: Model | Check, task: Task) -> Code:
     if node.template.names.keys() & _TASK_NAMES:
         printed = _rendered(project, node, replace(task, window=window))
         follows_task = printed != [_with_task(query, task) for query in queries]
-    return Code(digest(profile, queries), queries, follows_task)
+    return Code(digest(profile, queries, *_copying(project, node)), queries, follows_task)
+
+
+def _copying(project: Project, node: SqlModel | SqlCheck) -> Iterator[object]:
+    """What shapes the copies that it reads."""
+    yield from sorted(node.template.since.items())
+    for source in (project.models[name] for name in sorted(node.reads) if name not in project.built):
+        yield [(column.name, column.type) for column in source.profile.columns if column.type]
 
 
 def _rendered(project: Project, node: SqlModel | SqlCheck, task: Task) -> list[str]:

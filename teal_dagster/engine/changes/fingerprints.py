@@ -14,7 +14,7 @@ from teal_dagster.engine.changes.subjects import Reads, Subjects
 from teal_dagster.engine.state.record import Analysis, Fingerprint
 from teal_dagster.engine.task import Task
 from teal_dagster.errors import ProjectError
-from teal_dagster.project.checks import Check
+from teal_dagster.project.checks import Check, FreshnessCheck
 from teal_dagster.project.model import Model
 from teal_dagster.project.partitions import Window, window_names
 from teal_dagster.project.paths import FILE_NAME
@@ -117,6 +117,8 @@ class Fingerprinter:
     def difference(self, own: Subject | None = None) -> str | None:
         """Say why it must run, or return None if it is up to date. `own` is what it wrote."""
         before = self.before
+        if isinstance(self.node, FreshnessCheck):
+            return "reads the clock"
         if not self.is_followed:
             return "is a script or Python, and its profile has no 'inputs'"
         if not before:

@@ -11,15 +11,18 @@ from teal_dagster.engine.changes.fingerprints import effort_for
 from teal_dagster.engine.changes.passes import Passes
 from teal_dagster.engine.changes.subjects import Subjects
 from teal_dagster.engine.checks.column_tests import ColumnTests
+from teal_dagster.engine.checks.freshness import FreshnessTest
 from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.partitions import use_project_zone
 from teal_dagster.engine.rendering import render
 from teal_dagster.engine.results import Blocked, CheckResult
 from teal_dagster.engine.run import Notify, Run
+from teal_dagster.engine.state.identity import home_connection
 from teal_dagster.engine.transfer.inputs import Inputs
+from teal_dagster.engine.transfer.rows import Rows
 from teal_dagster.engine.transfer.upstreams import Upstream
 from teal_dagster.errors import DatabaseError
-from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
+from teal_dagster.project.checks import Check, ColumnCheck, FreshnessCheck, SqlCheck
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.model import Model
 from teal_dagster.project.resolver import Relation
@@ -37,7 +40,7 @@ def run_checks(
     with errors_in(checks[0].place.file):
         runner = CheckRunner(run, checks, upstreams)
         # What a test last passed on is stored with its model.
-        home = [model.connection] if run.task.only_changed and model.in_database else []
+        home = [home_connection(run.project, model)] if run.task.only_changed and model.in_database else []
         with run.sessions([*runner.connections, *home], notify) as sessions:
             use_project_zone(run.project, checks[0], sessions)
             subjects = Subjects(run, sessions)
@@ -86,9 +89,12 @@ class CheckRunner:
             return {}
         suspects = self._rules.suspects(check for check in self.checks if isinstance(check, ColumnCheck))
         check_results = dict.fromkeys(self.checks, CheckResult(0))
-        for check in (check for check in self.checks if isinstance(check, SqlCheck) or check in suspects):
+        for check in (check for check in self.checks if not isinstance(check, ColumnCheck) or check in suspects):
             with self.query_of(check) as query:
-                check_results[check] = failing_rows_of(self._session, query)
+                is_freshness = isinstance(check, FreshnessCheck)
+                check_results[check] = (
+                    self._freshness.result() if is_freshness else failing_rows_of(self._session, query)
+                )
         return check_results
 
     @contextmanager
@@ -97,6 +103,8 @@ class CheckRunner:
         try:
             if isinstance(check, ColumnCheck):
                 yield self._rules.failing_rows(check)
+            elif isinstance(check, FreshnessCheck):
+                yield self._freshness.failing_rows()
             else:
                 assert isinstance(check, SqlCheck)
                 references = {name: self._session.backend.spell_relation(one) for name, one in self.located.items()}
@@ -113,6 +121,12 @@ class CheckRunner:
     @cached_property
     def _rules(self) -> ColumnTests:
         return ColumnTests(self._session, self.run.project.models[self.checks[0].model], self._locate)
+
+    @cached_property
+    def _freshness(self) -> FreshnessTest:
+        (check,) = self.checks
+        assert isinstance(check, FreshnessCheck)
+        return FreshnessTest(self._session, check, Rows.of(self._session, self._locate(check.model)[1], "").relation)
 
     def enforce(self, unpublished: Relation | None) -> dict[Check, CheckResult]:
         """Test the model's rows as they would be published, and raise Blocked if they must not be."""

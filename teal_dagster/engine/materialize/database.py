@@ -120,13 +120,19 @@ class DatabaseMaterializer(Materializer[S]):
             self.effort = effort_for(self.task, is_increment=self.model.is_incremental and self.has_history)
             fingerprinter = Fingerprinter(self.subjects, self.model, self.before.fingerprint, self.task.window)
             self.note(fingerprint=fingerprinter.take(self.effort))
-            self.copies = self.inputs.copy(self.sessions, self.sql, self.batch_request)
+            self.copies = self.inputs.copy(
+                self.sessions,
+                self.sql,
+                self.batch_request,
+                self.relation if self.model.adds_to_history and self.has_history else None,
+            )
         self.checks.fetch(self.sessions)
         deliveries = self.inputs.deliveries
         if is_done or (deliveries.nothing_waited and not self.has_memory):
             return self._left_as_it_is()
         self.note(received=deliveries.receipts(self.before), **({"fingerprint": None} if deliveries.more_wait else {}))
-        result = self.publish()
+        with self.inputs.explaining_numbers():
+            result = self.publish()
         return replace(result, sql=mask(self.sql.text.strip()), data_version=self.record.data_version)
 
     def _left_as_it_is(self) -> BuildResult:
@@ -215,7 +221,7 @@ class DatabaseMaterializer(Materializer[S]):
             )
 
     def _project_view(self, relation: Relation) -> str | None:
-        for model in self.project.models.values():
+        for model in self.project.built.values():
             here = self.project.same_database(model.connection, self.model.connection)
             if here and self.project.resolver.relation(model) == relation:
                 with suppress(ProjectError):

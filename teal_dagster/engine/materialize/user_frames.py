@@ -16,7 +16,7 @@ def store_frame(run: Run, connection: str, relation: Relation, value: object, no
     project = run.project
     if project.env:
         raise TealError(f"In the environment '{project.env}' this IO manager would write production's {relation}.")
-    for model in project.models.values():
+    for model in project.built.values():
         same_name = str(project.resolver.relation(model)).lower() == str(relation).lower()
         if same_name and project.same_database(model.connection, connection):
             raise TealError(f"The table {relation} belongs to the model {model.name}. Give the asset another key.")

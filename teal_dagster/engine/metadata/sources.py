@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -59,7 +59,7 @@ def _externals(project: Project, model: Model | Check) -> list[ExternalSource]:
         f"{backend.default_schema}.{project.resolver.copy_name(project.models[name])}".lower()
         for name in handovers(project, model)
     }
-    trees, known = [], _model_names(project)
+    trees, known = [], _table_names(project, project.connections[model.connection].address)
     for incremental in (False, True) if "IsIncremental" in model.template.names else (False,):
         with suppress(ProjectError):
             sql = render(project, model, ANY_TASK, is_incremental=incremental.__bool__).text
@@ -73,9 +73,15 @@ def _externals(project: Project, model: Model | Check) -> list[ExternalSource]:
     return sorted(one for one in read - written if one.name.lower() not in known and one.name.lower() not in ours)
 
 
-@lru_cache(maxsize=4)
-def _model_names(project: Project) -> frozenset[str]:
-    return frozenset(name.lower() for name in project.models)
+@lru_cache(maxsize=16)
+def _table_names(project: Project, address: Hashable) -> frozenset[str]:
+    """Name the models and declared sources of one database."""
+    here = (one for one in project.models.values() if project.connections[one.connection].address == address)
+    return frozenset(f"{one.stage}.{one.table}".lower() for one in here)
+
+
+def as_external(source: Model) -> ExternalSource:
+    return ExternalSource("table", (source.stage.lower(), source.table.lower()))
 
 
 def named_by(table: exp.Table, default_schema: str) -> Iterator[ExternalSource]:

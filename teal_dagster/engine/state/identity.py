@@ -15,10 +15,12 @@ from teal_dagster.project.project import Project
 
 
 def home_connection(project: Project, model: Model) -> str:
-    """Return the connection that holds a model's record. A Python asset's own may be one that we can only read."""
-    if not isinstance(model, RawModel):
+    """Return the connection that holds a model's record. That of a Python asset or a source may be read-only."""
+    if model.is_built and not isinstance(model, RawModel):
         return model.connection
-    written = [one.connection for one in project.models.values() if one.in_database]
+    written = [one.connection for one in project.built.values() if one.in_database]
+    if not (written or model.is_built):
+        return project.connection
     return next((one for one in (model.connection, project.connection, *written) if one in written), model.connection)
 
 

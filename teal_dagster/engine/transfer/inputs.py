@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -15,10 +15,13 @@ from teal_dagster.engine.state.identity import home_connection
 from teal_dagster.engine.transfer.batch_requests import BatchRequest
 from teal_dagster.engine.transfer.deliveries import Deliveries
 from teal_dagster.engine.transfer.rows import ArrowRows, Rows
+from teal_dagster.engine.transfer.since import rows_since
+from teal_dagster.engine.transfer.typed_copies import copy_as_declared, is_unsized
 from teal_dagster.engine.transfer.upstreams import Upstream, upstream_of
-from teal_dagster.errors import Cancelled, TealError
+from teal_dagster.errors import Cancelled, DatabaseError, ProjectError, TealError
 from teal_dagster.project.checks import Check
-from teal_dagster.project.handover import Handover, handovers
+from teal_dagster.project.findings import mistake
+from teal_dagster.project.handover import Handover, handovers, since_column
 from teal_dagster.project.model import Model
 from teal_dagster.project.resolver import Relation
 
@@ -39,6 +42,8 @@ class Inputs:
             name: loaded.get(name) or upstream_of(run, run.project.models[name], notify) for name in self.how
         }
         self.deliveries = Deliveries(run, self.how, notify)
+        #: Of the copied sources, the numbers whose scale was taken from their values.
+        self._unsized: list[str] = []
 
     @cached_property
     def copied(self) -> list[str]:
@@ -71,17 +76,29 @@ class Inputs:
         return own if self.project.same_database(theirs, own) else theirs
 
     def copy(
-        self, sessions: Mapping[str, Session], sql: RenderedSql, request: Callable[[str], BatchRequest]
+        self,
+        sessions: Mapping[str, Session],
+        sql: RenderedSql,
+        request: Callable[[str], BatchRequest],
+        history: Relation | None = None,
     ) -> dict[str, Relation]:
-        """Copy what the SQL names, by Ref or by hand. A Ref in a branch that was not taken costs nothing."""
+        """Copy what the SQL names, by Ref or by hand. A Ref in a branch that was not taken costs nothing.
+
+        `history` is the consumer's table, if it adds to rows that are there.
+        """
         return {
-            name: self.copy_one(sessions, name, request=request(name))
+            name: self.copy_one(sessions, name, request=request(name), history=history)
             for name, reference in self.references.items()
             if re.search(rf"(?<!\w){re.escape(reference)}(?!\w)", sql.text, re.IGNORECASE)
         }
 
     def copy_one(
-        self, sessions: Mapping[str, Session], name: str, copy: str | None = None, request: BatchRequest | None = None
+        self,
+        sessions: Mapping[str, Session],
+        name: str,
+        copy: str | None = None,
+        request: BatchRequest | None = None,
+        history: Relation | None = None,
     ) -> Relation:
         upstream, session = self.upstreams[name], sessions[self._connection_for(name)]
         try:
@@ -91,11 +108,40 @@ class Inputs:
                     rows = stack.enter_context(self.deliveries.waiting(upstream, session, request))
                 rows = rows or stack.enter_context(upstream.rows(session, self.how[name]))
                 target = sessions[self.consumer.connection]
-                return rows.copy_to(target, copy or self.project.resolver.copy_name(upstream.producer))
+                copy = copy or self.project.resolver.copy_name(upstream.producer)
+                if isinstance(rows, Rows) and (column := since_column(self.consumer, name)):
+                    place = next(one.refs[name] for one in self.consumer.templates if name in one.since)
+                    rows = rows_since(rows, column, target, history, place)
+                if upstream.producer.is_built or not isinstance(rows, Rows) or session is target:
+                    return rows.copy_to(target, copy)
+                declared = upstream.producer.profile.columns
+                sized = {column.name.lower() for column in declared if column.type}
+                unsized = (one.name for one in rows.columns if is_unsized(one) and one.name.lower() not in sized)
+                self._unsized += [f"{upstream.relation}.{one}" for one in unsized]
+                return copy_as_declared(rows, declared, target, copy)
         except Cancelled:
             raise
         except TealError as error:
-            raise TealError(f"Cannot take the rows of {name}. {error}") from None
+            raise TealError(f"Cannot take the rows of {name}. {error}{self._type_advice(error)}") from None
+
+    @contextmanager
+    def explaining_numbers(self) -> Iterator[None]:
+        try:
+            yield
+        except (DatabaseError, ProjectError) as error:
+            if advice := self._type_advice(error):
+                if isinstance(error, ProjectError):
+                    raise mistake(error.problems[0].place, error.problems[0].message + advice) from None
+                raise TealError(f"{error}{advice}") from None
+            raise
+
+    def _type_advice(self, error: TealError) -> str:
+        if not (self._unsized and re.search("decimal|numeric|digits|scale|overflow", str(error), re.IGNORECASE)):
+            return ""
+        return (
+            f"\nThe digits of {', '.join(self._unsized)} depend on its values. Fix them with 'type' in the source's "
+            "'columns' in profile.yaml, such as type: \"decimal(18, 4)\"."
+        )
 
     def to_python(self, name: str, request: BatchRequest) -> Any:
         upstream, how = self.upstreams[name], self.how[name]

@@ -24,9 +24,9 @@ class Rows:
     condition: str = "1 = 1"
 
     @classmethod
-    def of(cls, session: Session, relation: Relation) -> Rows:
+    def of(cls, session: Session, relation: Relation, advice: str = " Build it first.") -> Rows:
         if not session.kind(relation):
-            raise TealError(f"{relation} does not exist on the connection '{session.backend.name}'. Build it first.")
+            raise TealError(f"{relation} does not exist on the connection '{session.backend.name}'.{advice}")
         return cls(session, relation, session.columns(relation))
 
     def copy_to(self, target: Session, name: str) -> Relation:

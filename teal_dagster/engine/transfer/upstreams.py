@@ -49,6 +49,8 @@ class Upstream:
         return bool(session.kind(self.relation) or session.kind(self.run.project.resolver.result_table(self.producer)))
 
     def stored(self, session: Session, how: Handover) -> Rows:
+        if not self.producer.is_built:
+            return Rows.of(session, self.relation, "")
         result = self.run.project.resolver.result_table(self.producer)
         is_result = isinstance(self.producer, ScriptModel) and how is not Handover.RELATION and session.kind(result)
         return Rows.of(session, result if is_result else self.relation)

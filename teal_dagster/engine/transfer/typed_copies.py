@@ -1,0 +1,45 @@
+"""Gives a copy of a source the types that its columns declare."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from teal_dagster.backends.session import Session, temporary_name
+from teal_dagster.backends.types import Column, Family, SqlType
+from teal_dagster.engine.columns import named_column
+from teal_dagster.engine.declared_types import declared_type
+from teal_dagster.engine.transfer.rows import Rows
+from teal_dagster.errors import DatabaseError
+from teal_dagster.project.findings import mistake
+from teal_dagster.project.profiles import ColumnProfile
+from teal_dagster.project.resolver import Relation
+
+_TEXT = SqlType(Family.TEXT, name="text")
+
+
+def is_unsized(column: Column) -> bool:
+    """Such a number arrives with as many digits as its values have."""
+    return column.type.family is Family.DECIMAL and column.type.size is None
+
+
+def copy_as_declared(rows: Rows, declared: Sequence[ColumnProfile], target: Session, name: str) -> Relation:
+    typed = {named_column(one.name, rows.columns, "columns", one.at("name")): one for one in declared if one.type}
+    if not typed:
+        return rows.copy_to(target, name)
+    # As text, so that its digits need not fit anywhere before the cast.
+    travelling = [replace(one, type=_TEXT) if one in typed and is_unsized(one) else one for one in rows.columns]
+    landed = replace(rows, columns=travelling).copy_to(target, temporary_name())
+    terms = []
+    for column, arrived in zip(rows.columns, target.columns(landed), strict=True):
+        quoted = target.quote(arrived.name)
+        value = (
+            target.cast(f"q.{quoted}", declared_type(target, typed[column]).name) if column in typed else f"q.{quoted}"
+        )
+        terms.append(f"{value} AS {quoted}")
+    try:
+        return target.stage(f"SELECT {', '.join(terms)} FROM {target.sql(landed)} AS q", name)[0]
+    except DatabaseError as error:
+        raise mistake(
+            next(iter(typed.values())).at("type"), f"A value does not fit its declared type: {error}"
+        ) from None
