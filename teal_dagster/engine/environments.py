@@ -119,6 +119,6 @@ def stored_records(run: Run, models: Sequence[Model], notify: Notify = lambda _:
             stored, relations = records.peek_all(session, project.env), session.relations()
         for model in by_home[home]:
             key = records.key(project.resolver.relation(model))
-            if key in stored and (key in relations or model.has_side_effects):
+            if key in stored and (key in relations or (model.has_side_effects and not model.is_table)):
                 found[model.name] = stored[key]
     return found

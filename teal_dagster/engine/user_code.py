@@ -10,14 +10,16 @@ import types
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.state.identity import home_connection
 from teal_dagster.engine.transfer.batch_requests import BatchRequest
 from teal_dagster.engine.transfer.inputs import Inputs
 from teal_dagster.errors import PythonAssetError, TealError, did_you_mean
+from teal_dagster.project.loaded import PythonModel
 from teal_dagster.project.model import Model, RawModel
 from teal_dagster.project.paths import MODELS
 from teal_dagster.project.profiles import ModelProfile
@@ -30,6 +32,13 @@ class RawProfile(ModelProfile):
     stage: str
 
 
+class Partition(NamedTuple):
+    """From `start` up to but without `end`, both in the partitions' time zone."""
+
+    start: datetime
+    end: datetime
+
+
 class TaskContext:
     """The first argument of a Python asset's `execute(ctx, profile)`.
 
@@ -39,6 +48,9 @@ class TaskContext:
             that a Python upstream returned. For an asset with no upstream, `{"start": <the input data>}`.
         log: Writes to the run's log.
         env: The environment's name, or "" in production.
+        this: The name of the model's table, for SQL.
+        is_incremental: Whether the returned rows are added to rows that are stored, as `IsIncremental()` in SQL.
+        partition: With `partition_by`, the `start` and `end` of the window that is being built. Otherwise None.
     """
 
     def __init__(self, run: Run, model: Model, inputs: Mapping[str, Any], log: logging.Logger) -> None:
@@ -46,6 +58,9 @@ class TaskContext:
         self.task_uuid, self.instance_uuid = run.task.uuid, run.task.instance_uuid
         self.log, self.env = log, run.project.env
         self.input: Mapping[str, Any] = inputs if inputs else {"start": run.task.input}
+        self.this = run.project.connections[model.connection].backend.spell(*run.project.resolver.parts(model))
+        self.is_incremental = False
+        self.partition: Partition | None = None
         self._run, self._model = run, model
 
     @contextmanager
@@ -87,7 +102,7 @@ class PythonInputs(Mapping[str, Any]):
         return len(self._inputs.how)
 
 
-def call(root: Path, model: RawModel, context: TaskContext, executor: Executor | None) -> object:
+def call(root: Path, model: RawModel | PythonModel, context: TaskContext, executor: Executor | None) -> object:
     fields: dict[str, Any] = {"name": model.table, "stage": model.stage, "connection": model.connection}
     return (executor or _load(root, model))(context, RawProfile.model_construct(**dict(model.profile) | fields))
 
@@ -123,7 +138,7 @@ def running_user_code(log: logging.Logger) -> Iterator[None]:
         raise PythonAssetError(mask("".join(report.format()).rstrip()), error) from None
 
 
-def _load(root: Path, model: RawModel) -> Executor:
+def _load(root: Path, model: RawModel | PythonModel) -> Executor:
     if model.python is None:
         raise TealError(
             f"The raw asset {model.name} has no function. Write `def execute(ctx, profile)` in "

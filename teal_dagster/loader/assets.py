@@ -1,4 +1,4 @@
-"""Finds and reads the SQL files under assets/."""
+"""Finds and reads the models, seeds and tests under assets/."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from typing import TypeVar
 from teal_dagster.errors import Place, did_you_mean, nearest
 from teal_dagster.loader.files import files_under, read_text
 from teal_dagster.project.findings import Findings
+from teal_dagster.project.loaded import PythonModel, SeedModel
 from teal_dagster.project.model import SQL_KINDS, Model, RawModel, TableModel
-from teal_dagster.project.paths import MODELS, PROFILE, TESTS
+from teal_dagster.project.paths import MODELS, PROFILE, SEEDS, TESTS
 from teal_dagster.project.profiles import ModelProfile, ProjectProfile, Stage, TestProfile
 from teal_dagster.project.yaml_text import Block, parse_yaml
 from teal_dagster.templates import Template, Templates
@@ -38,11 +39,13 @@ class AssetReader:
     def models(self, profile: ProjectProfile | None) -> list[Model]:
         """Read each stage's models. Without a usable profile.yaml, every folder is read for its mistakes."""
         found: dict[str, dict[str, str]] = {}
-        for (*folders, table), file in self._sql_files(MODELS):
-            if len(folders) != 1:
-                self.findings.warn(Place(file), f"This file is ignored: a model is {MODELS}/<stage>/<name>.sql.")
-            elif (twin := found.setdefault(folders[0], {}).setdefault(table, file)) != file:
-                self.findings.error(Place(file), f"This model has the same name as {twin}. Rename one.")
+        for what, folder, suffix in (("model", MODELS, ".sql"), ("seed", SEEDS, ".csv")):
+            for (*folders, table), file in self._files(folder, suffix):
+                if len(folders) != 1:
+                    where = f"{folder}/<stage>/<name>{suffix}"
+                    self.findings.warn(Place(file), f"This file is ignored: a {what} is {where}.")
+                elif (twin := found.setdefault(folders[0], {}).setdefault(table, file)) != file:
+                    self.findings.error(Place(file), f"This {what} has the same name as {twin}. Rename one.")
         if profile is None:
             stages = [Stage(name=name) for name in found]
         else:
@@ -53,7 +56,7 @@ class AssetReader:
 
     def tests(self) -> dict[str, TestFile]:
         tests: dict[str, TestFile] = {}
-        for (*folders, stem), file in self._sql_files(TESTS):
+        for (*folders, stem), file in self._files(TESTS, ".sql"):
             name = ".".join([*(folders or [ROOT_STAGE]), stem])
             if len(folders) > 1:
                 self.findings.warn(Place(file), f"This file is ignored: a test is {TESTS}/[<stage>/]<name>.sql.")
@@ -63,10 +66,10 @@ class AssetReader:
                 tests[name] = TestFile(name, *self._read(file, TestProfile))
         return tests
 
-    def _sql_files(self, folder: str) -> Iterator[tuple[tuple[str, ...], str]]:
+    def _files(self, folder: str, suffix: str) -> Iterator[tuple[tuple[str, ...], str]]:
         for parts in files_under(self.root, folder):
-            if parts[-1].lower().endswith(".sql"):
-                yield (*parts[:-1], parts[-1][: -len(".sql")]), "/".join((folder, *parts))
+            if parts[-1].lower().endswith(suffix):
+                yield (*parts[:-1], parts[-1][: -len(suffix)]), "/".join((folder, *parts))
 
     def _compare_with_folders(self, stages: list[Stage], found: dict[str, dict[str, str]]) -> None:
         seen: set[str] = set()
@@ -97,13 +100,22 @@ class AssetReader:
                 self.findings.error(declared.at("materialization"), f"A raw asset is Python. Remove {files[table]}.")
             else:
                 yield self._raw(stage.name, table, declared, connection)
-        for table in listed.keys() - files.keys() - raw.keys():
+        for table in sorted(listed.keys() - files.keys() - raw.keys()):
+            file, profile = f"{MODELS}/{stage.name}/{table}.py", listed[table]
+            if (python := self._python(file)) is not None:
+                self._require_table(profile, file)
+                on = profile.connection or connection
+                yield PythonModel(stage.name, table, file, profile, on, _raw_upstreams(profile), python)
+                continue
             # Teal passes over such an entry, but after a slip of the pen a model would run without its profile.
             unlisted = files.keys() - listed.keys()
             report = self.findings.error if nearest(table, unlisted, 0.8) else self.findings.warn
             missing = f"There is no file {MODELS}/{stage.name}/{table}.sql for this profile."
             report(listed[table].at("name"), missing + did_you_mean(table, unlisted))
         for table, file in files.items():
+            if file.startswith(SEEDS):
+                yield self._seed(stage.name, table, file, listed.get(table), connection)
+                continue
             template, profile = self._read(file, ModelProfile)
             if table in listed:
                 profile = listed[table].over(profile)
@@ -114,16 +126,36 @@ class AssetReader:
             yield kind(stage.name, table, file, profile, profile.connection or connection, upstreams, template)
 
     def _raw(self, stage: str, table: str, profile: ModelProfile, connection: str) -> Model:
-        file, python = f"{MODELS}/{stage}/{table}.py", None
-        # Path.exists raises for a name that is too long.
-        if os.path.exists(self.root / file):  # noqa: PTH110
-            with self.findings.collecting():
-                python = read_text(self.root, file)
-                try:
-                    ast.parse(python, file)
-                except SyntaxError as error:
-                    self.findings.error(Place(file, error.lineno or 1), f"Invalid Python: {error.msg}.")
+        file = f"{MODELS}/{stage}/{table}.py"
+        python = self._python(file)
         return RawModel(stage, table, file, profile, profile.connection or connection, _raw_upstreams(profile), python)
+
+    def _python(self, file: str) -> str | None:
+        # Path.exists raises for a name that is too long.
+        if not os.path.exists(self.root / file):  # noqa: PTH110
+            return None
+        python = ""
+        with self.findings.collecting():
+            python = read_text(self.root, file)
+            try:
+                ast.parse(python, file)
+            except SyntaxError as error:
+                self.findings.error(Place(file, error.lineno or 1), f"Invalid Python: {error.msg}.")
+        return python
+
+    def _seed(self, stage: str, table: str, file: str, listed: ModelProfile | None, connection: str) -> Model:
+        profile = listed or ModelProfile(places={"": Place(file)})
+        self._require_table(profile, file)
+        if os.path.exists(twin := self.root / MODELS / stage / f"{table}.py") and listed:  # noqa: PTH110
+            self.findings.error(
+                Place(file), f"This seed has the same name as {twin.relative_to(self.root)}. Rename one."
+            )
+        return SeedModel(stage, table, file, profile, profile.connection or connection, _raw_upstreams(profile))
+
+    def _require_table(self, profile: ModelProfile, file: str) -> None:
+        if profile.materialization in ("view", "custom"):
+            why = f"'materialization: {profile.materialization}' needs SQL. For {file}, write table or incremental."
+            self.findings.error(profile.at("materialization"), why)
 
     def _read(self, file: str, schema: type[P]) -> tuple[Template, P]:
         text, block = "", Block(Place(file, 1))

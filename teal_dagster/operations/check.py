@@ -5,22 +5,27 @@ from __future__ import annotations
 import glob
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
-from teal_dagster.engine.columns import index_field, named_column
+from teal_dagster.engine.columns import find_column, index_field, named_column
+from teal_dagster.engine.declared_types import declared_type
 from teal_dagster.engine.metadata.sources import external_sources, stored_beside
 from teal_dagster.engine.partitions import window_condition
 from teal_dagster.engine.rendering import render
 from teal_dagster.engine.run import Notify, Run
+from teal_dagster.engine.seeds import seed_query
+from teal_dagster.engine.state.identity import home_connection
+from teal_dagster.engine.transfer.python_results import PythonResult
 from teal_dagster.engine.working_directory import working_in
 from teal_dagster.errors import DatabaseError, Place, Problem, ProjectError, TealError
 from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.handover import handovers
+from teal_dagster.project.loaded import SeedModel
 from teal_dagster.project.model import VALID_FROM, VALID_TO, Model, SqlModel
 from teal_dagster.project.resolver import Relation
 from teal_dagster.secrets import mask
@@ -98,16 +103,23 @@ class Binder:
         if isinstance(model, OutputModel):
             self.shapes[model.name] = _Shape("duckdb", self._pipeline(model))
             return
+        if isinstance(model, SeedModel):
+            columns = self.memory.describe(seed_query(self.memory, model))
+            for column in model.typed_columns:
+                named_column(column.name, columns, "columns", column.at("name"))
+            self._take_declared_shape(model, _Shape("duckdb", columns))
+            self._profile_columns(self.memory, model, self.shapes[model.name].columns)
+            return
         if model.has_side_effects or not isinstance(model, SqlModel):
             self._take_stored_shape(model)
+            if model.language == "python":
+                self._take_python_shape(model)
             raise _Unchecked("a script or Python asset is not run")
         if model.uses("this", "ModelFields"):
             self._take_stored_shape(model)
         with self._session(model) as session:
             columns = self._bind(session, model, incremental=False)
-            moment = SqlType(Family.TIMESTAMPTZ, 6)
-            moment = replace(moment, name=session.type_name(moment) or "")
-            added = [Column(name, moment) for name in (VALID_FROM, VALID_TO) if model.profile.strategy == "scd2"]
+            added = _validity(session, model)
             self.shapes[model.name] = _Shape(session.backend.dialect, columns + added)
             if model.is_incremental and model.uses("IsIncremental"):
                 self._bind(session, model, incremental=True)
@@ -160,6 +172,33 @@ class Binder:
             with self.run.session(model.connection, self.notify) as session:
                 if session.kind(relation := self.project.resolver.relation(model)):
                     self.shapes[model.name] = _Shape(session.backend.dialect, session.columns(relation))
+
+    def _take_python_shape(self, model: Model) -> None:
+        """Go by its last build, or else by `columns` if each of those has a type."""
+        if not model.in_database and home_connection(self.project, model) in self.reachable:
+            with suppress(TealError), PythonResult(self.run, model, self.notify).open() as saved:
+                if saved and saved.is_frame:
+                    with self.memory.scanning(saved.reader) as rows:
+                        self.shapes[model.name] = _Shape("duckdb", self.memory.columns(rows))
+        listed = model.profile.columns
+        if model.name in self.shapes or (listed and all(column.type for column in listed)):
+            self._take_declared_shape(model, self.shapes.get(model.name) or _Shape("duckdb", []))
+
+    def _take_declared_shape(self, model: Model, known: _Shape) -> None:
+        columns, dialect = {column.name: column for column in known.columns}, known.dialect
+        is_reachable = model.connection in self.reachable
+        with self.run.session(model.connection, self.notify) if is_reachable else nullcontext(self.memory) as session:
+            for column in (one for one in model.profile.columns if one.type):
+                name = (find_column(column.name, known.columns) or column).name
+                try:
+                    columns[name] = Column(name, declared_type(session, column))
+                except ProjectError:
+                    if self.project.connections[model.connection].backend.dialect == session.backend.dialect:
+                        raise
+                    raise _Unchecked(f"the type {column.type} needs the connection '{model.connection}'") from None
+                dialect = dialect if dialect == session.backend.dialect else ""
+        added = [one for one in _validity(self.memory, model) if one.name not in columns]
+        self.shapes[model.name] = _Shape(dialect, [*columns.values(), *added])
 
     @contextmanager
     def _session(self, node: Model | Check) -> Iterator[Session]:
@@ -248,6 +287,12 @@ class Binder:
             yield references
         finally:
             session.rollback()
+
+
+def _validity(session: Session, model: Model) -> list[Column]:
+    moment = SqlType(Family.TIMESTAMPTZ, 6)
+    moment = replace(moment, name=session.type_name(moment) or "")
+    return [Column(name, moment) for name in (VALID_FROM, VALID_TO) if model.profile.strategy == "scd2"]
 
 
 def _definition(session: Session, column: Column, same_dialect: bool) -> str:

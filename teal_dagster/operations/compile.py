@@ -23,7 +23,7 @@ def compile_sql(project: Project, name: str, task: Task, notify: Notify, *, incr
     if isinstance(node, OutputModel):
         return mask(_pipeline_sql(project, node, notify))
     if not isinstance(node, SqlModel | SqlCheck):
-        raise UsageError(f"{name} is a Python asset or a column's test, and has no SQL file.")
+        raise UsageError(f"{name} is a seed, a Python asset or a column's test, and has no SQL file.")
     return mask(render(project, node, task, is_incremental=lambda: incremental).text).strip()
 
 

@@ -71,7 +71,7 @@ class Viewer:
         """Run the model's query as its next run would, but on whole copies of its framed upstreams."""
         project = self.run.project
         if not isinstance(model, SqlModel | OutputModel):
-            raise UsageError(f"{model.name} is a Python asset, and has no query.")
+            raise UsageError(f"{model.name} is a seed or a Python asset, and has no query.")
         if isinstance(model, SqlModel):
             _require_one_query(model, render(project, model, self.run.task))
         inputs = Inputs(self.run, model, {})

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from teal_dagster.project.checks import Check
 from teal_dagster.project.graph import reach
-from teal_dagster.project.model import Model, RawModel, ScriptModel
+from teal_dagster.project.model import Model, ScriptModel
 from teal_dagster.project.project import Project
 
 
@@ -36,7 +36,7 @@ def since_column(consumer: Model | Check, producer: str) -> str:
 
 
 def _as_declared(project: Project, consumer: Model | Check, producer: Model) -> Handover:
-    python = isinstance(consumer, RawModel)
+    python = isinstance(consumer, Model) and consumer.language == "python"
     persists = isinstance(consumer, Model) and consumer.profile.persist_inputs
     framed = producer.profile.is_data_framed and (python or persists)
     elsewhere = python or not project.same_database(consumer.connection, producer.connection)

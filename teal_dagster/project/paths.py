@@ -8,6 +8,7 @@ from pathlib import Path
 
 MODELS = "assets/models"
 PIPELINES = "assets/pipelines"
+SEEDS = "assets/seeds"
 TESTS = "assets/tests"
 PROFILE = "profile.yaml"
 FILE_NAME = re.compile(r".*\.(csv|tsv|parquet|n?d?jsonl?|xlsx)(\.gz|\.zst)?", re.IGNORECASE | re.DOTALL)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from textwrap import dedent, indent
 from typing import Any
 
 import yaml
@@ -39,7 +40,8 @@ class Bench:
     def save(self) -> None:
         connections = [{"name": name, **entry} for name, entry in self.connections.items()]
         self.write("config.yaml", yaml.safe_dump({"connections": connections, **self.config}))
-        names = sorted({path.name for path in self.root.glob("assets/models/*")} | self.listed.keys())
+        folders = [*self.root.glob("assets/models/*"), *self.root.glob("assets/seeds/*")]
+        names = sorted({path.name for path in folders} | self.listed.keys())
         stages = [{"name": name, "models": self.listed.get(name, [])} for name in names]
         self.write("profile.yaml", yaml.safe_dump({**self.profile, "models": {"stages": stages}}))
 
@@ -52,6 +54,21 @@ class Bench:
     def model(self, name: str, sql: str, materialization: str | None = None, **profile: Any) -> None:
         profile |= {"materialization": materialization} if materialization else {}
         self.write(f"assets/models/{name.replace('.', '/', 1)}.sql", _with_profile(sql, profile))
+        self.save()
+
+    def seed(self, name: str, content: str | bytes, **profile: Any) -> None:
+        self.write(f"assets/seeds/{name.replace('.', '/', 1)}.csv", content)
+        self._list(name, profile)
+
+    def python_model(self, name: str, body: str, **profile: Any) -> None:
+        code = f"import pandas as pd\n\ndef execute(ctx, profile):\n{indent(dedent(body), '    ')}\n"
+        self.write(f"assets/models/{name.replace('.', '/', 1)}.py", code)
+        self._list(name, profile)
+
+    def _list(self, name: str, profile: Mapping[str, Any]) -> None:
+        stage, table = name.split(".")
+        others = [entry for entry in self.listed.get(stage, []) if entry["name"] != table]
+        self.listed[stage] = [*others, {"name": table, **profile}]
         self.save()
 
     def test(self, name: str, sql: str, **profile: Any) -> None:

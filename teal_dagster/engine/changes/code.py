@@ -12,6 +12,7 @@ from teal_dagster.engine.rendering import render
 from teal_dagster.engine.run import backend_class
 from teal_dagster.engine.task import Task
 from teal_dagster.project.checks import Check, ColumnCheck, FreshnessCheck, SqlCheck
+from teal_dagster.project.loaded import LoadedModel, SeedModel
 from teal_dagster.project.model import Model, SqlModel
 from teal_dagster.project.partitions import Window
 from teal_dagster.project.project import Project
@@ -63,7 +64,12 @@ def code_of(project: Project, node: Model | Check, task: Task) -> Code:
     )
     if not isinstance(node, SqlModel | SqlCheck):
         assert isinstance(node, Model)
-        return Code(digest(profile, node.code, sorted(node.reads), _python_context(project, node, task)))
+        parts = [profile, node.code, sorted(node.reads), _python_context(project, node, task)]
+        if isinstance(node, LoadedModel):
+            parts.append([(column.name, column.type) for column in node.typed_columns])
+        if isinstance(node, SeedModel):
+            parts.append(Files([project.root / node.file], project.root).content)
+        return Code(digest(*parts))
     window = Window(_ANY_MOMENT, _ANY_MOMENT)
     queries = _rendered(
         project, node, _Stamped(**vars(replace(task, name=f"{STAMP}1", uuid=f"{STAMP}2", window=window)))

@@ -18,6 +18,7 @@ from teal_dagster.engine.state.record import Analysis, Record
 from teal_dagster.engine.transfer.python_results import PythonResult
 from teal_dagster.project.checks import Check
 from teal_dagster.project.handover import Handover, handover
+from teal_dagster.project.loaded import PythonModel
 from teal_dagster.project.model import Model, RawModel, ScriptModel
 from teal_dagster.project.resolver import BOOKKEEPING_SCHEMA, Relation
 from teal_dagster.teckel.model import OutputModel
@@ -100,7 +101,7 @@ class Subjects:
         record = self.record(producer) if how is Handover.NEW_ROWS or not producer.in_database else Record()
         if (log := record.batch_log) and how is Handover.NEW_ROWS:
             reads.subjects[name] = Versioned((log.epoch, log.batch, log.tokens.get(log.batch)))
-        elif record.result and (record.result.kind == "frame" or isinstance(consumer, RawModel)):
+        elif record.result and (record.result.kind == "frame" or isinstance(consumer, RawModel | PythonModel)):
             reads.subjects[name] = Versioned(record.data_version or None)
         elif (
             isinstance(producer, ScriptModel)

@@ -41,7 +41,8 @@ def build(run: Run, request: BuildRequest, log: logging.Logger) -> BuildResult:
 
 def materializer_class(model: Model) -> type[Materializer[Model]]:
     # By name, so that a run imports only the kinds that it has.
-    found: type[Materializer[Model]] = import_module(f"{__package__}.{model.materializer}").MATERIALIZER
+    module = vars(import_module(f"{__package__}.{model.materializer}"))
+    found: type[Materializer[Model]] = (model.is_incremental and module.get("INCREMENTAL")) or module["MATERIALIZER"]
     return found
 
 

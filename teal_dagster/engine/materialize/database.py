@@ -20,7 +20,7 @@ from teal_dagster.engine.materialize.refresh import check_refresh
 from teal_dagster.engine.metadata.tracing import trace_lineage
 from teal_dagster.engine.partitions import use_project_zone
 from teal_dagster.engine.rendering import RenderedSql, render
-from teal_dagster.engine.results import BuildResult, CheckResult
+from teal_dagster.engine.results import BuildResult, CheckResult, Lineage
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.schema_changes import discard_advice
 from teal_dagster.engine.state import records
@@ -38,7 +38,7 @@ from teal_dagster.secrets import mask
 
 #: A retry follows its first try within seconds, so few other runs can lie between them.
 _REMEMBERED_RUNS = 64
-S = TypeVar("S", bound=SqlModel)
+S = TypeVar("S", bound=Model)
 
 
 class DatabaseMaterializer(Materializer[S]):
@@ -47,10 +47,17 @@ class DatabaseMaterializer(Materializer[S]):
     #: Whether a second build has another effect than the first.
     has_memory: ClassVar[bool] = False
     subjects: Subjects
+    #: The model's SQL for users to see, if it has any.
+    shown_sql = ""
+
+    @property
+    def connections(self) -> list[str]:
+        """Those on which the lock holds a session."""
+        return [*self.inputs.connections, *self.checks.connections]
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        model, names = self.model, [*self.inputs.connections, *self.checks.connections]
+        model, names = self.model, self.connections
         with self.run.sessions(names, self.log.warning, alone_on=model.connection if self.runs_alone else None) as held:
             self.sessions, self.session = held, held[model.connection]
             self.subjects = Subjects(self.run, held)
@@ -89,8 +96,8 @@ class DatabaseMaterializer(Materializer[S]):
     def unchanged(self) -> BuildResult | None:
         if _difference(self.subjects, self.model, self.before, self.window_due(self.run, self.model, self.before)):
             return None
-        self.sql = self._render()
-        return BuildResult(mask(self.sql.text.strip()), data_version=self.before.data_version, unchanged=True)
+        self.prepare_sql()
+        return BuildResult(self.shown_sql, data_version=self.before.data_version, unchanged=True)
 
     def enter_environment(self) -> None:
         model, before = self.model, self.before
@@ -103,7 +110,17 @@ class DatabaseMaterializer(Materializer[S]):
             start_from_production(self.project, self.session, model, with_rows=remembers and not is_refresh)
             self._read_state()
 
+    def prepare_sql(self) -> None:
+        self.sql = self._render()
+        self.shown_sql = mask(self.sql.text.strip())
+
+    def fetch_rows(self) -> None:
+        """Bring into the session what the model's query reads from elsewhere."""
+        history = self.relation if self.model.adds_to_history and self.has_history else None
+        self.copies = self.inputs.copy(self.sessions, self.sql, self.batch_request, history)
+
     def _render(self) -> RenderedSql:
+        assert isinstance(self.model, SqlModel)
         return render(
             self.project,
             self.model,
@@ -115,17 +132,12 @@ class DatabaseMaterializer(Materializer[S]):
 
     def write(self) -> BuildResult:
         self._protect_history()
-        self.sql = self._render()
+        self.prepare_sql()
         if not (is_done := self.is_done()):
             self.effort = effort_for(self.task, is_increment=self.model.is_incremental and self.has_history)
             fingerprinter = Fingerprinter(self.subjects, self.model, self.before.fingerprint, self.task.window)
             self.note(fingerprint=fingerprinter.take(self.effort))
-            self.copies = self.inputs.copy(
-                self.sessions,
-                self.sql,
-                self.batch_request,
-                self.relation if self.model.adds_to_history and self.has_history else None,
-            )
+            self.fetch_rows()
         self.checks.fetch(self.sessions)
         deliveries = self.inputs.deliveries
         if is_done or (deliveries.nothing_waited and not self.has_memory):
@@ -133,7 +145,7 @@ class DatabaseMaterializer(Materializer[S]):
         self.note(received=deliveries.receipts(self.before), **({"fingerprint": None} if deliveries.more_wait else {}))
         with self.inputs.explaining_numbers():
             result = self.publish()
-        return replace(result, sql=mask(self.sql.text.strip()), data_version=self.record.data_version)
+        return replace(result, sql=self.shown_sql, data_version=self.record.data_version)
 
     def _left_as_it_is(self) -> BuildResult:
         check_results = self.checks.enforce(self.relation)
@@ -145,7 +157,7 @@ class DatabaseMaterializer(Materializer[S]):
             name = self.model.name
             self.log.warning(f"No new rows wait for {name}, so its edit takes effect with the next, or a full refresh.")
         return BuildResult(
-            sql="" if edit_waits else mask(self.sql.text.strip()),
+            sql="" if edit_waits else self.shown_sql,
             rows_written=0,
             data_version=self.before.data_version,
             edit_waits=edit_waits,
@@ -169,8 +181,10 @@ class DatabaseMaterializer(Materializer[S]):
 
     def describe(self, result: BuildResult) -> BuildResult:
         columns = {column.name: column.type.name for column in self.session.columns(self.relation)}
-        lineage = trace_lineage(self.run, self.session, self.model, self.sql.text, list(columns), self.copies)
-        return replace(result, columns=columns, row_count=self.row_count(result), lineage=lineage)
+        return replace(result, columns=columns, row_count=self.row_count(result), lineage=self.lineage(list(columns)))
+
+    def lineage(self, columns: list[str]) -> Lineage:
+        return trace_lineage(self.run, self.session, self.model, self.sql.text, columns, self.copies)
 
     def row_count(self, result: BuildResult) -> int | None:
         return self.session.count(self.relation)
@@ -241,8 +255,7 @@ class QueryMaterializer(DatabaseMaterializer[S]):
 
     def publish(self) -> BuildResult:
         with self.draft.publishing():
-            with self.sql.locating(query := self.sql.query()):
-                rows = self.store(query.text)
+            rows = self.store_rows()
             check_results = self.test()
             self.relay(self.draft.relation)
             written = self.mark_output()
@@ -250,6 +263,10 @@ class QueryMaterializer(DatabaseMaterializer[S]):
             self.draft.afterwards(self.drop_unused_side_tables)
         self.subjects.published(self.model, written)
         return BuildResult(rows_written=rows, check_results=check_results)
+
+    def store_rows(self) -> int | None:
+        with self.sql.locating(query := self.sql.query()):
+            return self.store(query.text)
 
     @abstractmethod
     def store(self, query: str) -> int | None:

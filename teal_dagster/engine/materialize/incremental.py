@@ -20,7 +20,7 @@ from teal_dagster.engine.schema_changes import Batch, may_retype
 from teal_dagster.engine.state.record import Record
 from teal_dagster.engine.transfer.batch_store import BatchStore
 from teal_dagster.errors import TealError
-from teal_dagster.project.model import SqlModel
+from teal_dagster.project.model import Model
 from teal_dagster.project.partitions import Window
 
 
@@ -28,7 +28,7 @@ class IncrementalMaterializer(TableMaterializer):
     has_memory = True
 
     @classmethod
-    def window_due(cls, run: Run, model: SqlModel, record: Record) -> Window | None:
+    def window_due(cls, run: Run, model: Model, record: Record) -> Window | None:
         return (
             window_for(run.project, model, run.task, record.built_until)
             if model.profile.partition_by

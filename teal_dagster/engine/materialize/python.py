@@ -132,7 +132,7 @@ class PythonMaterializer(Materializer[RawModel]):
                     if relay_read:
                         store = BatchStore(self.project, session, model, before)
                         # One that returns no frame to SQL writes its relation itself, and is read like a table.
-                        to_python = any(isinstance(self.project.models[name], RawModel) for name in store.keys)
+                        to_python = any(self.project.models[name].language == "python" for name in store.keys)
                         relaying = store.log or query or (saved.kind == "value" and to_python)
                         log = store.relay(query, starts_over=deliveries.started_over) if relaying else None
                         record = record.changed(received=deliveries.receipts(relay_read), batch_log=log)

@@ -6,10 +6,10 @@ from teal_dagster.engine.materialize.database import QueryMaterializer
 from teal_dagster.engine.materialize.indexes import Indexes
 from teal_dagster.engine.materialize.strategies import Append
 from teal_dagster.engine.results import BuildResult
-from teal_dagster.project.model import SqlModel
+from teal_dagster.project.model import Model
 
 
-class TableMaterializer(QueryMaterializer[SqlModel]):
+class TableMaterializer(QueryMaterializer[Model]):
     def store(self, query: str) -> int:
         return Append(self.draft, self.model, self.indexes()).first(query)
 
