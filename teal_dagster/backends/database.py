@@ -38,6 +38,8 @@ class Database:
     name_quote: ClassVar[str] = '"'
     #: Whether creating and altering tables can be rolled back.
     transactional_ddl: ClassVar[bool] = True
+    #: Whether its drafts follow a profile's `engine` and `order_by`.
+    has_layouts: ClassVar[bool] = False
     #: Whether a session holds a file against other processes.
     locks_a_file = False
     #: The extra of teal-dagster that installs the driver, and the driver's module.

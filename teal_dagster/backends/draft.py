@@ -7,11 +7,15 @@ from contextlib import contextmanager
 
 from teal_dagster.backends.session import RelationKind, Session
 from teal_dagster.backends.types import Column
+from teal_dagster.errors import Place
 from teal_dagster.project.model import Index
+from teal_dagster.project.profiles import ModelProfile
 from teal_dagster.project.resolver import Relation
 
 #: Gives the current SQL of a view that the project owns, "" if it has none just now, and None for any other view.
 ProjectViews = Callable[[Relation], str | None]
+#: Gives the SQL of a profile's column or expression, from the table's columns, the profile's key and its place.
+FieldSql = Callable[[str, Sequence[Column], str, Place], str]
 
 
 class Draft:
@@ -71,6 +75,9 @@ class Draft:
     def clone(self, source: Relation) -> None:
         """Hold the rows of another relation, as cheaply as the database can."""
         self.replace_table(f"SELECT * FROM {self.session.sql(source)}", ())
+
+    def lay_out(self, profile: ModelProfile, field_sql: FieldSql) -> None:
+        """Follow `engine` and `order_by`, on a database that `has_layouts`. Called before a model's table changes."""
 
     def expect_increment(self) -> None:
         """Called before an incremental's table is replaced, since others may count on it only to gain rows."""

@@ -33,7 +33,9 @@ def schedule(specs: Specs, entry: Schedule) -> dg.ScheduleDefinition:
             return dg.RunRequest()
         if not (tags := specs.calendar.tags(now=context.scheduled_execution_time)):
             return dg.SkipReason("No partition is complete yet.")
-        return dg.RunRequest(partition_key=tags[KEY_TAG], tags=None if one_window else tags)
+        if one_window:
+            tags = specs.calendar.latest_tags(context.scheduled_execution_time)
+        return dg.RunRequest(partition_key=tags.get(KEY_TAG), tags=tags)
 
     return dg.ScheduleDefinition(
         specs.names.trigger(entry),

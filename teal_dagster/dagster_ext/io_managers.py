@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import dagster as dg
 
@@ -68,7 +68,9 @@ class ConnectionIOManager(dg.IOManager):
         if not context.has_asset_partitions:
             dg.AssetExecutionContext.get().add_asset_metadata(details, context.asset_key)
             return metadata.of_build(result)
-        by_partition, last = metadata.of_partitions(result), context.asset_partition_key_range.end
+        asked = dg.OpExecutionContext.get().partition_key_range
+        _record_all_of(context, asked)
+        by_partition, last = metadata.of_partitions(result), asked.end
         by_partition[last] = by_partition.get(last, {}) | metadata.of_build(result) | details
         if self.specs.calendar and result.window and self.run.task.catches_up:
             # Dagster records the run's own partition, which is the last.
@@ -114,6 +116,15 @@ class ConnectionIOManager(dg.IOManager):
             raise TealError("This IO manager names a table after an asset's key, so it cannot serve a plain op.")
         schema, name = [_DEFAULT_SCHEMA, *context.asset_key.path][-2:]
         return backend_class(self.run.project, self.connection).relation(schema, name)
+
+
+def _record_all_of(context: dg.OutputContext, asked: dg.PartitionKeyRange) -> None:
+    """Dagster cuts an output's range at its last partition, and would record the current one under no key."""
+    definition = cast(dg.TimeWindowPartitionsDefinition, context.asset_partitions_def)
+    first, last = map(definition.time_window_for_partition_key, (asked.start, asked.end))
+    context._asset_partitions_subset = definition.get_partition_subset_in_time_window(
+        dg.TimeWindow(first.start, last.end)
+    )
 
 
 def _add_partition_metadata(context: dg.OutputContext, by_partition: Mapping[str, Mapping[str, Any]]) -> None:

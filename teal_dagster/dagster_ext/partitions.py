@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 
 import dagster as dg
 
-from teal_dagster.errors import UsageError
 from teal_dagster.project.partitions import Partitions, Window
 
 KEY_TAG = "dagster/partition"
@@ -37,6 +36,8 @@ class Calendar:
             fmt=key_format,
             cron_schedule=cron,
             timezone=partitions.timezone,
+            # Not otherwise, or automation conditions and backfills would build each partition as it begins.
+            end_offset=int(partitions.include_current),
         )
 
     def tags(self, asked: str = "", now: datetime | None = None) -> dict[str, str]:
@@ -45,16 +46,17 @@ class Calendar:
             everything = self.partitions.everything(now)
             latest = self.partitions.key(self.partitions.shifted(everything.end, -1))
             return {} if everything.is_empty else {KEY_TAG: latest, CATCH_UP_TAG: latest}
-        with dg.partition_loading_context(effective_dt=now or datetime.now(UTC)):
-            first, _, last = (part.strip() for part in asked.partition(".."))
-            for key in (first, last) if ".." in asked else (first,):
-                if not self.definition.has_partition_key(key):
-                    ends = self.definition.get_first_partition_key(), self.definition.get_last_partition_key()
-                    known = f"The keys run from {ends[0]} to {ends[1]}." if ends[1] else "None is complete yet."
-                    raise UsageError(f"'{key}' is not the key of a complete partition. {known}")
-        if self._span(first).start.timestamp() > self._span(last or first).start.timestamp():
-            raise UsageError(f"The range {asked} runs backwards.")
-        return {KEY_TAG: first} if last in ("", first) else {FIRST_TAG: first, LAST_TAG: last}
+        return self._tags_of(self.partitions.named(asked, now))
+
+    def latest_tags(self, now: datetime | None = None) -> dict[str, str]:
+        """Return the run tags for the last complete partition, and the current one if the project includes that."""
+        everything = self.partitions.everything(now)
+        start = max(everything.start, self.partitions.shifted(everything.complete_end, -1), key=datetime.timestamp)
+        return self._tags_of(replace(everything, start=start))
+
+    def _tags_of(self, window: Window) -> dict[str, str]:
+        first, _, last = self.partitions.keys(window).partition("..")
+        return {FIRST_TAG: first, LAST_TAG: last} if last else {KEY_TAG: first}
 
     def window(self, tags: Mapping[str, str], now: datetime | None = None) -> Window:
         everything = self.partitions.everything(now)
@@ -66,9 +68,9 @@ class Calendar:
             return replace(everything, end=span.end)
         whole = (
             span.start.timestamp() <= everything.start.timestamp()
-            and span.end.timestamp() >= everything.end.timestamp()
+            and span.end.timestamp() >= everything.complete_end.timestamp()
         )
-        return replace(span, whole=whole)
+        return replace(span, whole=whole, complete_until=everything.complete_until)
 
     def between(self, start: datetime, end: datetime) -> Window:
         return Window(self.partitions.start_of(start), self.partitions.start_of(end))

@@ -112,14 +112,18 @@ def _task(names: Names, context: dg.InitResourceContext) -> Task:
     task = replace(task, only_changed=config["changed"])
     if not (instance and run):
         return task
-    tags = {TASK_NAME_TAG: name}
+    tags, resumes = {TASK_NAME_TAG: name}, resumed(instance, run)
     if project.partitions:
         calendar = Calendar(project.partitions)
         if not {KEY_TAG, FIRST_TAG} & run.tags.keys():
             # Launched with no window, as by `job launch`. The steps read it from this very object.
             tags |= calendar.tags(now=created)
             cast(dict[str, str], run.tags).update(tags)
-        task = replace(task, window=calendar.window(run.tags, created), catches_up=catches_up(run.tags))
+        # The steps that a retry leaves out read their rows at the time of an earlier try.
+        tries = filter(None, map(instance.get_run_record_by_id, resumes))
+        began = min([created, *(one.create_timestamp for one in tries)])
+        window = replace(calendar.window(run.tags, created), complete_until=project.partitions.complete(began).end)
+        task = replace(task, window=window, catches_up=catches_up(run.tags))
     if record and not tags.items() <= record.dagster_run.tags.items():
         instance.add_run_tags(run.run_id, tags)
     if task.full_refresh and (steps := _step_keys(context)):
@@ -127,4 +131,4 @@ def _task(names: Names, context: dg.InitResourceContext) -> Task:
         task = replace(task, full_refresh=task.full_refresh - left_out)
         if left_out and context.log:
             context.log.warning(f"Not in this run, so not refreshed: {', '.join(sorted(left_out))}.")
-    return replace(task, uuid=run.run_id, resumes=resumed(instance, run))
+    return replace(task, uuid=run.run_id, resumes=resumes)

@@ -48,6 +48,15 @@ def check_support(project: Project, model: Model, findings: Findings) -> None:
     connection, profile = project.connections[model.connection], model.profile
     backend, how = connection.backend, handovers(project, model)
     blocking = [check for check in project.checks_on[model.name] if check.blocking]
+    for key in sorted(profile.model_fields_set & {"order_by", "engine"}):
+        if not model.is_table:
+            findings.error(
+                profile.at(key), f"'{key}' needs a table or an incremental, and this model is a {model.kind}."
+            )
+        elif not backend.has_layouts:
+            findings.error(
+                profile.at(key), f"'{key}' is for ClickHouse, and this model is on {connection.type_name}. Remove it."
+            )
     for key, why in backend.unsupported(model).items():
         findings.error(profile.at(key), f"'{key}' {why}")
     if isinstance(model, ViewModel) and how and blocking and not backend.transactional_ddl:

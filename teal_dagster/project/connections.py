@@ -80,6 +80,7 @@ class ConnectionType(Protocol):
     Config: ClassVar[type[ConnectionConfig]]
     dialect: ClassVar[str]
     default_schema: ClassVar[str]
+    has_layouts: ClassVar[bool]
     transactional_ddl: ClassVar[bool]
 
     @classmethod

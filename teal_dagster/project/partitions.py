@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time, timedelta
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import AfterValidator, ValidationInfo, field_validator
 
-from teal_dagster.errors import did_you_mean
+from teal_dagster.errors import UsageError, did_you_mean
 from teal_dagster.project.sections import AnyCase, Section
 from teal_dagster.templates import Template
 
@@ -36,6 +36,16 @@ class Window:
     end: datetime
     #: Whether it spans all complete partitions.
     whole: bool = False
+    #: Where the partitions begin that were not complete when the run began.
+    complete_until: datetime | None = None
+
+    @property
+    def complete_end(self) -> datetime:
+        return min(self.end, self.complete_until or self.end, key=datetime.timestamp)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.complete_end.timestamp() == self.end.timestamp()
 
     @property
     def is_empty(self) -> bool:
@@ -59,6 +69,8 @@ class Partitions(Section):
     every: AnyCase[Literal["hour", "day", "week", "month"]]
     start: datetime
     timezone: TimeZone = "UTC"
+    #: Whether a run with no window also builds the partition that is under way.
+    include_current: bool = False
 
     @field_validator("start", mode="before")
     @classmethod
@@ -108,16 +120,51 @@ class Partitions(Section):
         first, last = self.key(window.start), self.key(self.shifted(window.end, -1))
         return first if first == last else f"{first}..{last}"
 
-    def everything(self, now: datetime | None = None) -> Window:
+    def named(self, asked: str, now: datetime | None = None) -> Window:
+        """Read `KEY` or `FROM..TO`. The last key that it takes is that of the partition under way."""
+        now = now or datetime.now(UTC)
+        complete, current = self.complete(now), self.start_of(now)
+        starts = []
+        for key in (part.strip() for part in asked.split("..", 1)):
+            start = self._start_named(key)
+            if not (start and complete.start.timestamp() <= start.timestamp() <= current.timestamp()):
+                known = f"The keys run from {self.key(complete.start)} to {self.key(current)}."
+                has_begun = complete.start.timestamp() <= current.timestamp()
+                known = known if has_begun else f"The first is {self.key(complete.start)}."
+                raise UsageError(f"'{key}' is not the key of a partition that has begun. {known}")
+            starts.append(start)
+        if starts[0].timestamp() > starts[-1].timestamp():
+            raise UsageError(f"The range {asked} runs backwards.")
+        return Window(starts[0], self.shifted(starts[-1], 1), complete_until=complete.end)
+
+    def _start_named(self, key: str) -> datetime | None:
+        try:
+            moment = datetime.fromisoformat(key)
+            start = self.start_of(moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.timezone)))
+        except (OverflowError, ValueError):
+            return None
+        return start if self.key(start) == key else None
+
+    def complete(self, now: datetime | None = None) -> Window:
         """Return the window from `start` to the end of the last complete partition."""
+        return self._up_to(self.start_of(now or datetime.now(UTC)))
+
+    def everything(self, now: datetime | None = None) -> Window:
+        """Return all that a run with no window may build."""
+        now = now or datetime.now(UTC)
+        complete = self.complete(now)
+        window = self._up_to(self.shifted(self.start_of(now), 1)) if self.include_current else complete
+        return replace(window, complete_until=complete.end)
+
+    def _up_to(self, end: datetime) -> Window:
         start = self.start.replace(tzinfo=ZoneInfo(self.timezone))
-        end = self.outside_repeated_hour(self.start_of(now or datetime.now(UTC)), -1)
-        return Window(start, max(start, end), whole=True)
+        return Window(start, max(start, self.outside_repeated_hour(end, -1)), whole=True)
 
     def due(self, everything: Window, built_until: datetime, lookback: int) -> Window:
-        """Return the partitions after the newest that was built, and the last `lookback`."""
+        """Return the partitions after the newest that was built complete, and the last `lookback` complete ones."""
         try:
-            start = min(self.start_of(built_until), self.shifted(everything.end, -lookback), key=datetime.timestamp)
+            again = self.shifted(everything.complete_end, -lookback)
+            start = min(self.start_of(built_until), again, key=datetime.timestamp)
         except (OverflowError, ValueError):
             return everything
-        return Window(max(everything.start, self.outside_repeated_hour(start, -1)), everything.end)
+        return replace(everything, start=max(everything.start, self.outside_repeated_hour(start, -1)), whole=False)

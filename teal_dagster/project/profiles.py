@@ -118,6 +118,9 @@ class ModelProfile(Section):
     raw_upstreams: Many[str] = ()
     strategy: AnyCase[Literal["append", "merge", "scd2"]] = "append"
     ignore_changes: Many[str] = ()
+    #: A ClickHouse table's sort key and engine.
+    order_by: Many[str] = ()
+    engine: str = ""
     partition_by: str = ""
     #: How many of the newest partitions a run with no window builds again.
     lookback: NonNegativeInt = 1

@@ -215,7 +215,7 @@ def test_dagster_partitions_and_a_users_partitioned_asset(duck):
     ("arguments", "expected"),
     [
         (["--partition", "2023-12-31"], "The keys run from 2024-01-01"),
-        (["--partition", "2999-01-01"], "not the key of a complete partition"),
+        (["--partition", "2999-01-01"], "not the key of a partition that has begun"),
         (["--partition", "soon.."], "'soon' is not"),
         (["--partition", "2024-01-03..2024-01-01"], "runs backwards"),
         (["--partition", "2024-01-02", "--full-refresh", "--select", "s.a"], "outside the window"),
@@ -251,4 +251,6 @@ def test_our_last_complete_partition_is_dagsters(every, zone):
         with dg.partition_loading_context(effective_dt=now):
             assert calendar.tags(now=now)[KEY_TAG] == calendar.definition.get_last_partition_key()
     with dg.partition_loading_context(effective_dt=now):
-        assert calendar.keys_in(partitions.everything(now)) == calendar.definition.get_partition_keys()
+        keys = calendar.definition.get_partition_keys()
+    assert calendar.keys_in(partitions.everything(now)) == keys
+    assert [partitions.keys(partitions.named(key, now)) for key in keys] == keys

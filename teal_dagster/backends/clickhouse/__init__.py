@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from teal_dagster.backends.base import Backend as Backend
+from teal_dagster.backends.clickhouse.engines import engine_problem
 from teal_dagster.backends.embedded import EmbeddedBackend
 from teal_dagster.backends.pool import Pool
 from teal_dagster.backends.server import ServerConfig
@@ -50,6 +51,7 @@ class ClickHouse(EmbeddedBackend):
     extra = ("clickhouse", "clickhouse_connect")
     default_schema = "default"
     transactional_ddl = False
+    has_layouts = True
     config: ClickHouseConfig
 
     def __init__(self, connection: Connection, root: Path) -> None:
@@ -76,6 +78,8 @@ class ClickHouse(EmbeddedBackend):
             refused["strategy"] = "cannot be scd2 on ClickHouse, which cannot update rows by a join."
         if not all(index.unique for index in model.profile.indexes):
             refused["indexes"] = "must all be unique on ClickHouse: we check those, and it has no such index to make."
+        if model.is_table and (problem := engine_problem(model.profile)):
+            refused["engine"] = problem
         return refused
 
     def find_file(self) -> SharedFile:

@@ -5,13 +5,19 @@ from __future__ import annotations
 import uuid
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from teal_dagster.backends.aside import AsideDraft
 from teal_dagster.backends.clickhouse.base_session import ENGINE, ClickHouseBaseSession
+from teal_dagster.backends.clickhouse.layout import Layout
 from teal_dagster.backends.clickhouse.snapshot import Snapshot, running_inserts, wait_for_inserts
+from teal_dagster.backends.clickhouse.types import nullable
+from teal_dagster.backends.draft import FieldSql
 from teal_dagster.backends.types import Column
 from teal_dagster.errors import DatabaseError, TealError
+from teal_dagster.project.findings import mistake
 from teal_dagster.project.model import Index
+from teal_dagster.project.profiles import ModelProfile
 from teal_dagster.project.resolver import Relation
 
 
@@ -22,6 +28,10 @@ class ClickHouseDraft(AsideDraft):
     _unique: tuple[Index, ...] = ()
     #: The stored table as an increment found it.
     _found: Snapshot | None = None
+    _layout: Layout | None = None
+
+    def lay_out(self, profile: ModelProfile, field_sql: FieldSql) -> None:
+        self._layout = Layout(self.session, profile, field_sql)
 
     def expect_increment(self) -> None:
         if self.stored != "table" or self._found:
@@ -35,7 +45,49 @@ class ClickHouseDraft(AsideDraft):
             )
 
     def create_empty(self, columns: Sequence[Column]) -> None:
-        self.session.define(f"CREATE TABLE {self.sql} ({self.session.definitions(columns)}) {ENGINE}")
+        if self._layout:
+            self._layout.create(self.relation, columns)
+        else:
+            self.session.define(f"CREATE TABLE {self.sql} ({self.session.definitions(columns)}) {ENGINE}")
+
+    def replace_table(self, query: str, own_indexes: Collection[str]) -> int:
+        super().replace_table(query, own_indexes)
+        return self.session.count(self.relation)
+
+    def _rewrite(self, layout: Layout, added: Sequence[Column] = (), retyped: Sequence[Column] = ()) -> None:
+        """Go on in a new table with the same rows, since ALTER can change neither a sort key nor its columns."""
+        self.expect_increment()
+        session, source, new = self.session, self.relation, self.scratch("old" if self.is_aside else "new")
+        changed = {column.name: column for column in retyped}
+        kept = [
+            changed.get(one.name) or replace(one, type=replace(one.type, name=nullable(one.type.name)))
+            for one in session.columns(source)
+        ]
+        layout.create(new, [*kept, *added])
+        if layout.engine.has_version and any(
+            one.type.name != nullable(one.type.name) for one in session.columns(new)[len(kept) :]
+        ):
+            raise mistake(layout.profile.at("engine"), "The stored rows have no version for 'engine' to go by.")
+        names = session.names(kept)
+        session.execute(f"INSERT INTO {session.sql(new)} ({names}) SELECT {names} FROM {session.sql(source)}")
+        layout.settle(new)
+        self._refuse_other_writers()
+        if (left := session.count(new)) != (stored := session.count(source)):
+            raise mistake(
+                layout.profile.at("engine"),
+                f"With this 'engine' and 'order_by' the {stored:,} stored rows would become {left:,}, so nothing was "
+                "written. Add to 'order_by' until it tells them apart, or start again with a full refresh.",
+            )
+        if self.is_aside:
+            session.execute(f"EXCHANGE TABLES {session.sql(new)} AND {self.sql}")
+            self.discard(new)
+        else:
+            self.relation = new
+
+    def step_aside(self) -> None:
+        if self._layout and not self.is_aside and not self._layout.is_of(self.target):
+            self._rewrite(self._layout)
+        super().step_aside()
 
     def create_copy(self) -> None:
         self.expect_increment()
@@ -140,12 +192,21 @@ class ClickHouseDraft(AsideDraft):
     def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
         changes = [f"MODIFY COLUMN {self.session.definitions([column])}" for column in retyped]
         changes += [f"ADD COLUMN {self.session.definitions([column])}" for column in added]
-        if changes:
+        layout = self._layout
+        if changes and layout and ((retyped and layout.mark) or not layout.is_of(self.relation)):
+            self._rewrite(layout, added, retyped)
+        elif changes:
             self.step_aside()
             self.session.define(f"ALTER TABLE {self.sql} {', '.join(changes)}")
 
     def append(self, columns: Sequence[Column], query: str) -> int:
         self.step_aside()
+        if self._layout and self._layout.engine.folds:
+            # The table's growth would not tell how many rows were written.
+            staged, rows = self.session.stage(query)
+            super().append(columns, f"SELECT * FROM {self.session.sql(staged)}")
+            self._layout.settle(self.relation)
+            return rows
         before = self.session.count(self.relation)
         super().append(columns, query)
         return self.session.count(self.relation) - before

@@ -33,7 +33,9 @@ class Fingerprinter:
         self.is_partitioned = isinstance(node, Model) and bool(node.profile.partition_by)
         if self.project.partitions and (self.is_partitioned or any(map(window_names, node.templates))):
             window = window or self.project.partitions.everything()
-            self.window: tuple[float, float] | None = window.start.timestamp(), window.end.timestamp()
+            # A second short, so that a partition that was built incomplete does not cover the complete one.
+            end = window.end.timestamp() - (self.is_partitioned and not window.is_complete)
+            self.window: tuple[float, float] | None = window.start.timestamp(), end
         else:
             self.window = None
 

@@ -9,9 +9,9 @@ from teal_dagster.engine.materialize.strategies import STRATEGIES, Append
 from teal_dagster.engine.materialize.table import TableMaterializer
 from teal_dagster.engine.materialize.window import (
     ReplaceWindow,
-    built_until,
     newest_built,
     partition_row_counts,
+    progress,
     window_for,
 )
 from teal_dagster.engine.results import BuildResult
@@ -43,7 +43,7 @@ class IncrementalMaterializer(TableMaterializer):
         newest = newest_built(self.project, self.session, self.model, self.before) if self.has_history else None
         window = window_for(self.project, self.model, self.task, newest)
         self.task = replace(self.task, window=window)
-        self.note(built_until=built_until(self.project, self.model, self.sessions, newest, window))
+        self.note(**progress(self.project, self.model, self.sessions, self.before, newest, window))
         return replace(super().write(), window=window)
 
     def is_done(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from teal_dagster.backends.draft import Draft
@@ -19,6 +20,8 @@ class Indexes:
     def __init__(self, draft: Draft, model: Model, recorded: dict[str, Any]) -> None:
         """`recorded` is the `state` of the last build, which tells our indexes from other people's."""
         self.draft, self.model, self.recorded = draft, model, recorded
+        # A sort key is the table's own index.
+        draft.lay_out(model.profile, partial(index_field, draft.session))
         self.wanted = {replace(index, name=self._name(index)): at for index, at in model.indexes.items()}
 
     def _name(self, index: Index) -> str:

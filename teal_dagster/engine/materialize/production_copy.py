@@ -26,7 +26,15 @@ def start_from_production(project: Project, session: Session, model: Model, *, w
     records.drop_with_side_tables(session, own, emptying)
     if with_rows:
         theirs, side_tables = _copy(project, session, model)
-        kept = {"materialization", "code_version", "received", "batch_log", "emptied", "built_until"}
+        kept = {
+            "materialization",
+            "code_version",
+            "received",
+            "batch_log",
+            "emptied",
+            "built_until",
+            "incomplete_until",
+        }
         blank = blank.changed(side_tables=side_tables, **{name: getattr(theirs, name) for name in kept})
     records.write(session, own, blank, emptying)
 

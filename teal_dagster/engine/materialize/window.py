@@ -97,7 +97,7 @@ def newest_built(project: Project, session: Session, model: Model, record: Recor
     assert partitions
     columns = session.columns(relation)
     name = session.quote(time_column(model, columns).name)
-    complete = window_condition(session, model, columns, partitions.everything())
+    complete = window_condition(session, model, columns, partitions.complete())
     query = f"SELECT {session.as_text(name)} FROM {session.sql(relation)} AS t WHERE {complete} ORDER BY t.{name} DESC"
     for (text,) in session.rows(f"{query} LIMIT 1"):
         moment = datetime.fromisoformat(text)
@@ -106,17 +106,38 @@ def newest_built(project: Project, session: Session, model: Model, record: Recor
     return None
 
 
-def built_until(
-    project: Project, model: Model, sessions: Mapping[str, Session], newest: datetime | None, window: Window
-) -> datetime:
-    """A partition that an upstream model has yet to build stays due, or its rows would never arrive here."""
-    ends = [window.end]
+def progress(
+    project: Project,
+    model: Model,
+    sessions: Mapping[str, Session],
+    before: Record,
+    newest: datetime | None,
+    window: Window,
+) -> dict[str, datetime | None]:
+    """Return the fields of the record that say what is still due once a window is built."""
+    final = _final_until(project, model, sessions, window)
+    ends = [before.incomplete_until if newest else None, window.end if _before(final, window.end) else None]
+    incomplete_until = max(filter(None, ends), key=datetime.timestamp, default=None)
+    if newest:
+        # A later window must not carry the mark past a partition that has yet to be completed.
+        leaps = incomplete_until and _before(newest, incomplete_until) and _before(newest, window.start)
+        final = newest if leaps or _before(final, newest) else final
+    return {"built_until": final, "incomplete_until": incomplete_until}
+
+
+def _before(first: datetime, second: datetime) -> bool:
+    return first.timestamp() < second.timestamp()
+
+
+def _final_until(project: Project, model: Model, sessions: Mapping[str, Session], window: Window) -> datetime:
+    """A partition stays due while it is under way, or while an upstream model has yet to build all of it."""
+    ends = [window.complete_end]
     for name in reach(model.upstreams, lambda name: _through(project.models[name])):
         upstream = project.models[name]
         at_hand = (one for key, one in sessions.items() if project.same_database(key, upstream.connection))
         if upstream.profile.partition_by and (session := next(at_hand, None)):
             ends += filter(None, [records.peek(session, project.resolver.relation(upstream)).built_until])
-    return max(filter(None, [min(ends, key=datetime.timestamp), newest]), key=datetime.timestamp)
+    return min(ends, key=datetime.timestamp)
 
 
 def _through(model: Model) -> Sequence[str]:

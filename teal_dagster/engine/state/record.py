@@ -139,8 +139,9 @@ class Record(Stored):
     batch_log: BatchLog | None = None
     #: By the command `truncate` or `drop`.
     emptied: bool = False
-    #: The end of the newest partition that was built.
+    #: The end of the newest partition that was built complete, and of the newest that was built incomplete.
     built_until: datetime | None = None
+    incomplete_until: datetime | None = None
     result: SavedResult | None = None
     fingerprint: Fingerprint | None = None
     #: Follows the rows, for Dagster.
