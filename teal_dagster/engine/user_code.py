@@ -14,7 +14,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from teal_dagster.engine.run import Run
+from teal_dagster.engine.run import Run, backend_class
 from teal_dagster.engine.state.identity import home_connection
 from teal_dagster.engine.transfer.batch_requests import BatchRequest
 from teal_dagster.engine.transfer.inputs import Inputs
@@ -58,7 +58,7 @@ class TaskContext:
         self.task_uuid, self.instance_uuid = run.task.uuid, run.task.instance_uuid
         self.log, self.env = log, run.project.env
         self.input: Mapping[str, Any] = inputs if inputs else {"start": run.task.input}
-        self.this = run.project.connections[model.connection].backend.spell(*run.project.resolver.parts(model))
+        self.this = backend_class(run.project, model.connection).spell(*run.project.resolver.parts(model))
         self.is_incremental = False
         self.partition: Partition | None = None
         self._run, self._model = run, model
