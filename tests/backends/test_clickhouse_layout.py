@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from teal_dagster.project.resolver import Relation
+
 
 @pytest.fixture
 def project(workspace_on):
@@ -80,3 +82,21 @@ def test_refused_as_the_project_loads(workspace_on, backend, profile, expected):
     (line,) = build(project, "(1, 1)", status=2, **profile).splitlines()
     assert "a.sql:1: " in line
     assert expected in line
+
+
+def test_windows_and_merges_on_a_sort_key_with_nulls(project):
+    project.profile["partitions"] = {"every": "day", "start": "2024-01-01", "timezone": "Europe/Berlin"}
+    rows = "select number as id, nullIf(id % 3, 0) as g, {{ TaskID }} as task, toDate('2024-01-01') + id % 2 as day"
+    windowed = {"partition_by": "day", "order_by": ["g", "toStartOfMonth(day)", "day", "id"]}
+    project.model("s.a", f"{rows} from numbers(40000)", "incremental", engine="ReplacingMergeTree", **windowed)
+    merged = {"strategy": "merge", "primary_key_fields": ["id"], "order_by": ["id", "g"]}
+    project.model("s.b", f"{rows} from numbers(intDiv(40000, {{{{ TaskID }}}}))", "incremental", **merged)
+    project.run("--task-name", "1", "--partition", "2024-01-01..2024-01-02")
+    project.run("--task-name", "2", "--partition", "2024-01-02")
+    with project.session() as session:
+        for table in ("a", "b"):
+            assert session.rows(f"select task, count() from s.{table} group by 1 order by 1") == [
+                (1, 20000),
+                (2, 20000),
+            ]
+            assert session.fact(Relation("s", table), "comment").startswith("teal layout")
