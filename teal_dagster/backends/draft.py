@@ -125,6 +125,17 @@ class Draft:
         """Test that the table's row `t` has the key of a new row `b`."""
         return " AND ".join(f"b.{name} = t.{name}" for name in (self.session.quote(key.name) for key in keys))
 
+    def unmatched(self, keys: Sequence[Column], query: str, matching: str) -> str:
+        """Select the query's rows `b` for which the table has no `matching` row `t` with their key."""
+        match = f"SELECT 1 FROM {self.sql} AS t WHERE {self.same_key(keys)} AND {matching}"
+        return f"SELECT b.* FROM ({query}\n) AS b WHERE NOT EXISTS ({match})"
+
+    def delete_keys(self, keys: Sequence[Column], query: str) -> int:
+        """Delete the rows that have one of the query's keys, and return their count."""
+        self.session.allow_updates(self.relation)
+        match = f"SELECT 1 FROM ({query}\n) AS b WHERE {self.same_key(keys)}"
+        return self.session.execute(f"DELETE FROM {self.sql} AS t WHERE EXISTS ({match})")
+
     def update_unmatched(
         self, assignment: str, condition: str, keys: Sequence[Column], query: str, matching: str
     ) -> int:

@@ -19,8 +19,14 @@ def check_profile(model: Model, has_partitions: bool, findings: Findings) -> Non
     for key in given & {"strategy", "partition_by"}:
         if not model.is_incremental:
             refuse(key, f"needs 'materialization: incremental', and this model is a {model.kind}.")
-    if profile.strategy != "append" and not profile.primary_key_fields:
-        findings.error(profile.at("strategy"), f"'strategy: {profile.strategy}' needs 'primary_key_fields'.")
+    needed = "replace_by" if profile.strategy == "replace" else "primary_key_fields"
+    if profile.strategy != "append" and not getattr(profile, needed):
+        findings.error(profile.at("strategy"), f"'strategy: {profile.strategy}' needs '{needed}'.")
+    for key, strategy in (("latest_by", "merge"), ("delete_when", "merge"), ("replace_by", "replace")):
+        if getattr(profile, key) and profile.strategy != strategy:
+            refuse(key, f"needs 'strategy: {strategy}'.")
+    if profile.latest_by.lower() in map(str.lower, profile.primary_key_fields):
+        refuse("latest_by", f"names '{profile.latest_by}', which is part of the key.")
     if profile.ignore_changes and profile.strategy != "scd2":
         refuse("ignore_changes", "needs 'strategy: scd2'.")
     for name in set(profile.ignore_changes) & set(profile.primary_key_fields):

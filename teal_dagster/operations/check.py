@@ -13,6 +13,7 @@ from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.engine.columns import find_column, index_field, named_column
 from teal_dagster.engine.declared_types import declared_type
+from teal_dagster.engine.materialize.change_feed import check_delete_when, latest_column
 from teal_dagster.engine.metadata.sources import external_sources, stored_beside
 from teal_dagster.engine.partitions import window_condition
 from teal_dagster.engine.rendering import render
@@ -149,6 +150,9 @@ class Binder:
             steps += [partial(index_field, session, one, columns, index.profile_key, place) for one in index.fields]
         if profile.partition_by and self.project.partitions:
             steps.append(partial(window_condition, session, model, columns, self.project.partitions.everything()))
+        steps.append(partial(latest_column, model, columns))
+        if profile.delete_when:
+            steps.append(partial(_bind_delete_when, session, model, columns))
         for step in steps:
             with self.report.findings.collecting():
                 step()
@@ -293,6 +297,11 @@ def _validity(session: Session, model: Model) -> list[Column]:
     moment = SqlType(Family.TIMESTAMPTZ, 6)
     moment = replace(moment, name=session.type_name(moment) or "")
     return [Column(name, moment) for name in (VALID_FROM, VALID_TO) if model.profile.strategy == "scd2"]
+
+
+def _bind_delete_when(session: Session, model: Model, columns: list[Column]) -> None:
+    nulls = ", ".join(f"{session.cast('NULL', one.type.name)} AS {session.quote(one.name)}" for one in columns)
+    check_delete_when(session, model, f"SELECT {nulls}")
 
 
 def _definition(session: Session, column: Column, same_dialect: bool) -> str:

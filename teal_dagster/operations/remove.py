@@ -39,9 +39,10 @@ def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
             else:
                 draft.drop()
             if record:
-                for name in record.side_tables if draft.stored == "view" else ():
-                    open_draft(session, bookkeeping_table(name, relation.env)).drop()
+                tombstones = [record.tombstones.table] if record.tombstones else []
                 # The record stays: its next rows are no news to consumers, and it is owed all of its producers'.
-                emptied = record.changed(code_version="", emptied=True, fingerprint=None)
+                emptied = record.changed(code_version="", emptied=True, fingerprint=None, tombstones=None)
                 records.write(session, relation, emptied, record)
+                for name in record.side_tables if draft.stored == "view" else tombstones:
+                    open_draft(session, bookkeeping_table(name, relation.env)).drop()
     return True

@@ -26,6 +26,8 @@ class Index:
 
     @property
     def profile_key(self) -> str:
+        if self.name.endswith("_replace_by"):
+            return "replace_by"
         return "primary_key_fields" if self.name.endswith("_pkey") else "indexes"
 
 
@@ -136,6 +138,9 @@ class Model(ABC):
         if key := profile.primary_key_fields:
             key += (VALID_FROM,) * (profile.strategy == "scd2")
             found = {Index(f"{self.table}_pkey", True, key): profile.at("primary_key_fields")} | found
+        # So that an increment finds its groups without reading the table.
+        if (by := profile.replace_by) and not any(set(one.fields[: len(by)]) == set(by) for one in found):
+            found[Index(f"{self.table}_replace_by", False, by)] = profile.at("replace_by")
         return found if self.is_table else {}
 
     @cached_property

@@ -116,7 +116,11 @@ class ModelProfile(Section):
     persist_inputs: bool = False
     tests: Many[TestListing] = ()
     raw_upstreams: Many[str] = ()
-    strategy: AnyCase[Literal["append", "merge", "scd2"]] = "append"
+    strategy: AnyCase[Literal["append", "merge", "replace", "scd2"]] = "append"
+    latest_by: str = ""
+    #: A SQL condition on the query's columns.
+    delete_when: str = ""
+    replace_by: Many[str] = ()
     ignore_changes: Many[str] = ()
     #: A ClickHouse table's sort key and engine.
     order_by: Many[str] = ()

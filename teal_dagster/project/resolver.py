@@ -61,6 +61,10 @@ class Resolver:
         """Holds a producer's new rows until every consumer has them."""
         return self._side_table("batches", producer)
 
+    def tombstone_tables(self, feed: Model) -> tuple[Relation, Relation]:
+        """One of these holds the keys that a change feed has deleted. A full refresh moves to the other."""
+        return self._side_table("deleted", feed), self._side_table("deleted2", feed)
+
     def result_table(self, script: Model) -> Relation:
         """Holds the result of a framed script's last statement."""
         return self._side_table("result", script)

@@ -174,7 +174,7 @@ class ClickHouseDraft(AsideDraft):
         return self.session.fact(self.target, "toString(uuid)") == proof
 
     def create_index(self, index: Index) -> None:
-        self._unique += (index,)
+        self._unique += (index,) * index.unique
 
     def check(self) -> None:
         self._check_unique()
@@ -215,7 +215,19 @@ class ClickHouseDraft(AsideDraft):
         self.step_aside()
         return self.session.execute(f"ALTER TABLE {self.sql} DELETE WHERE {condition}")
 
+    def unmatched(self, keys: Sequence[Column], query: str, matching: str) -> str:
+        theirs = ", ".join(f"b.{self.session.quote(key.name)}" for key in keys)
+        found = f"SELECT {theirs} FROM {self.sql} AS t JOIN ({query}) AS b ON {self.same_key(keys)} WHERE {matching}"
+        return (
+            f"SELECT * FROM ({query}) WHERE ({self.session.names(keys)}) NOT IN ({found}) "
+            "SETTINGS transform_null_in = 1"
+        )
+
     def merge(self, columns: Sequence[Column], keys: Sequence[Column], query: str) -> None:
+        self.delete_keys(keys, query)
+        self.append(columns, query)
+
+    def delete_keys(self, keys: Sequence[Column], query: str) -> int:
         # A copy and not a mutation, which runs outside the session and cannot see the new rows.
         names, aside = self.session.names(keys), self.session.sql(self.scratch("old"))
         self.step_aside()
@@ -224,9 +236,10 @@ class ClickHouseDraft(AsideDraft):
             f"INSERT INTO {aside} SELECT * FROM {self.sql} WHERE ({names}) NOT IN (SELECT {names} FROM ({query})) "
             "SETTINGS transform_null_in = 1"
         )
+        deleted = self.session.count(self.relation) - self.session.count(self.scratch("old"))
         self.session.execute(f"EXCHANGE TABLES {aside} AND {self.sql}")
         self.discard(self.scratch("old"))
-        self.append(columns, query)
+        return deleted
 
 
 def _null_tests(fields: str) -> str:

@@ -137,13 +137,27 @@ class MySQLDraft(AsideDraft):
         names = {key.name.lower() for key in keys}
         return [column for column in stored if column.name.lower() in names]
 
-    def same_key(self, keys: Sequence[Column]) -> str:
-        digests = [
-            f"t.{digest_name(key)} = {value}"
-            for key in self._stored_keys(keys, self.session.columns(self.relation))
-            if (value := digest(f"b.{self.session.quote(key.name)}", key.type))
-        ]
-        return " AND ".join([super().same_key(keys), *digests])
+    def same_key(self, keys: Sequence[Column], table: str = "t") -> str:
+        quote, digests, tests = self.session.quote, self.session.digests(self.relation), []
+        for key in self._stored_keys(keys, self.session.columns(self.relation)):
+            new, old = f"b.{quote(key.name)}", f"{table}.{quote(key.name)}"
+            tests.append(f"{new} = {old}")
+            if value := digest(new, key.type):
+                # Only a unique index has stored digests.
+                stored = f"{table}.{digest_name(key)}" if digest_name(key) in digests else digest(old, key.type)
+                tests.append(f"{stored} = {value}")
+        return " AND ".join(tests)
+
+    def unmatched(self, keys: Sequence[Column], query: str, matching: str) -> str:
+        # Not NOT EXISTS, for which the server may read the whole table.
+        match = f"SELECT 1 FROM {self.sql} AS t WHERE {self.same_key(keys)} AND {matching} LIMIT 1"
+        return f"SELECT b.* FROM {subquery(query, 'b')} WHERE ({match}) IS NULL"
+
+    def delete_keys(self, keys: Sequence[Column], query: str) -> int:
+        # The table has no alias, which would need a default database.
+        join = f"{subquery(query, 'b')} STRAIGHT_JOIN {self.sql} ON {self.same_key(keys, self.sql)}"
+        self._change_rows()
+        return self.session.execute(f"DELETE {self.sql} FROM {join}")
 
     def _change_rows(self) -> None:
         if not self.is_aside and not self.session.in_transaction:

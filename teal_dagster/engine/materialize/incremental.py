@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from teal_dagster.engine.materialize.change_feed import ChangeFeed
 from teal_dagster.engine.materialize.refresh import WINDOW_REFUSAL
 from teal_dagster.engine.materialize.strategies import STRATEGIES, Append
 from teal_dagster.engine.materialize.table import TableMaterializer
+from teal_dagster.engine.materialize.tombstones import Tombstones
 from teal_dagster.engine.materialize.window import (
     ReplaceWindow,
     newest_built,
@@ -86,6 +88,8 @@ class IncrementalMaterializer(TableMaterializer):
         model, partitions, window = self.model, self.project.partitions, self.task.window
         if model.profile.partition_by and partitions and window:
             return ReplaceWindow(self.draft, model, self.indexes(), partitions, window, self.log.warning)
+        if model.profile.latest_by or model.profile.delete_when:
+            return ChangeFeed(self.draft, model, self.indexes(), Tombstones(self))
         return STRATEGIES[model.profile.strategy](self.draft, model, self.indexes())
 
     def _batches(self) -> BatchStore | None:

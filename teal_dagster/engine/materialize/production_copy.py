@@ -10,7 +10,7 @@ from teal_dagster.engine.state.record import Record
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
 from teal_dagster.project.project import Project
-from teal_dagster.project.resolver import Relation
+from teal_dagster.project.resolver import Relation, bookkeeping_table
 
 _TRIES = 3
 
@@ -31,6 +31,7 @@ def start_from_production(project: Project, session: Session, model: Model, *, w
             "code_version",
             "received",
             "batch_log",
+            "tombstones",
             "emptied",
             "built_until",
             "incomplete_until",
@@ -46,9 +47,12 @@ def _copy(project: Project, session: Session, model: Model) -> tuple[Record, tup
         record = records.peek(session, theirs.relation(model))
         if session.kind(theirs.relation(model)) == "table" or not model.is_incremental:
             _clone(session, theirs.relation(model), ours.relation(model))
-        has_batches = record.batch_log and _clone(session, theirs.batches_table(model), ours.batches_table(model))
+        # The other side tables are written anew by every build.
+        names = [theirs.batches_table(model).name] if record.batch_log else []
+        names += [record.tombstones.table] if record.tombstones else []
+        cloned = [one for one in names if _clone(session, bookkeeping_table(one, ""), bookkeeping_table(one, ours.env))]
         if records.peek(session, theirs.relation(model)) == record:
-            return record, (ours.batches_table(model).name,) if has_batches else ()
+            return record, tuple(cloned)
     raise TealError(f"Production kept writing to {model.name} while it was being copied. Run again.")
 
 

@@ -1,4 +1,4 @@
-"""How an incremental model's rows reach its table: append, merge or scd2."""
+"""How an incremental model's rows reach its table: append, merge, replace or scd2."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Append:
     def first(self, query: str) -> int:
         """Build the table from nothing; return the rows written."""
         rows = self._replace(query)
-        self._create_indexes()
+        self.create_indexes()
         return rows
 
     def next(self, batch: Batch) -> int:
@@ -53,17 +53,55 @@ class Append:
             # The query may read the table itself, as it stood.
             batch.staged()
             self.draft.alter(change.added, change.retyped, outdated)
-        self._create_indexes()
+        self.create_indexes()
         if keys := self._named("primary_key_fields", batch.columns):
             self.draft.prepare_keys(keys, self.indexes.own)
 
-    def _create_indexes(self) -> None:
+    def create_indexes(self) -> None:
         if self.indexes.wanted:
             self.indexes.create_missing(self._stored())
 
     def _named(self, key: str, columns: Sequence[Column]) -> list[Column]:
         profile = self.model.profile
         return [named_column(name, columns, key, profile.at(key, name)) for name in getattr(profile, key)]
+
+    def _terms(self, keys: Sequence[Column]) -> str:
+        return ", ".join(term for key in keys for term in self.session.key_terms(key))
+
+    def _refuse_nulls(self, batch: Batch, key: str, columns: Sequence[Column]) -> None:
+        for column in columns:
+            if count := self.session.value(
+                f"{batch.select('count(*)')} WHERE {self.session.quote(column.name)} IS NULL"
+            ):
+                raise mistake(
+                    self.model.profile.at(key),
+                    f"'{key}' names '{column.name}', which is NULL in {count:,} of the new rows, so nothing was "
+                    "written. Filter them out, or give them a value.",
+                )
+
+
+class Replace(Append):
+    """The new rows take the place of all stored rows with the same `replace_by`."""
+
+    def _replace(self, query: str) -> int:
+        rows = super()._replace(query)
+        self._group_columns(Batch(self.session, f"SELECT * FROM {self.draft.sql}", self._stored()))
+        return rows
+
+    def next(self, batch: Batch) -> int:
+        batch.staged()
+        keys = self._group_columns(batch)
+        self._reshape(batch, self._stored())
+        if not batch.count():
+            return 0
+        self.draft.prepare_keys(keys, self.indexes.own)
+        self.draft.delete_keys(keys, f"{batch.select(self.session.names(keys))} GROUP BY {self._terms(keys)}")
+        return self.draft.append(batch.columns, batch.query)
+
+    def _group_columns(self, batch: Batch) -> list[Column]:
+        keys = self._named("replace_by", batch.columns)
+        self._refuse_nulls(batch, "replace_by", keys)
+        return keys
 
 
 class Merge(Append):
@@ -80,26 +118,28 @@ class Merge(Append):
 
     def _check_keys(self, table: str, columns: Sequence[Column], rows: str = "The new rows") -> list[Column]:
         """A database would pick one of two rows with the same key in silence, and match NULL with nothing."""
-        session, keys = self.session, self._named("primary_key_fields", columns)
-        names = session.names(keys)
-        terms = ", ".join(term for key in keys for term in session.key_terms(key))
-        nulls = " OR ".join(f"{session.quote(key.name)} IS NULL" for key in keys)
+        keys = self._named("primary_key_fields", columns)
+        nulls = " OR ".join(f"{self.session.quote(key.name)} IS NULL" for key in keys)
+        if lines := self._keys_having(table, keys, f"count(*) > 1 OR {nulls}"):
+            message = f"{rows} have NULL or repeated 'primary_key_fields', so nothing was written:"
+            raise mistake(self.model.profile.at("primary_key_fields"), "\n  ".join([message, *lines]))
+        return keys
+
+    def _keys_having(self, table: str, keys: Sequence[Column], condition: str) -> list[str]:
+        """Describe the first keys whose rows, as a group, meet the condition."""
+        session = self.session
         texts = ", ".join(session.as_text(session.quote(key.name)) for key in keys)
         bad = session.rows(
-            f"SELECT {texts}, count(*) FROM {table} GROUP BY {terms} HAVING count(*) > 1 OR {nulls} "
-            f"ORDER BY {names} LIMIT {_SHOWN_KEYS}"
+            f"SELECT {texts}, count(*) FROM {table} GROUP BY {self._terms(keys)} HAVING {condition} "
+            f"ORDER BY {session.names(keys)} LIMIT {_SHOWN_KEYS}"
         )
-        if not bad:
-            return keys
-        lines = [
+        return [
             ", ".join(
                 f"{key.name} = {'NULL' if cell is None else mask(cell)}" for key, cell in zip(keys, cells, strict=True)
             )
             + f" ({count:,} row{'s' * (count != 1)})"
             for *cells, count in bad
         ]
-        message = f"{rows} have NULL or repeated 'primary_key_fields', so nothing was written:"
-        raise mistake(self.model.profile.at("primary_key_fields"), "\n  ".join([message, *lines]))
 
 
 class Scd2(Merge):
@@ -166,4 +206,4 @@ class Scd2(Merge):
         return session.moment(now, kind)
 
 
-STRATEGIES = {"append": Append, "merge": Merge, "scd2": Scd2}
+STRATEGIES = {"append": Append, "merge": Merge, "replace": Replace, "scd2": Scd2}

@@ -62,6 +62,16 @@ class BatchLog(Stored):
     subscriptions: dict[str, Subscription] = Field(default_factory=dict)
 
 
+class TombstoneLog(Stored):
+    """A change feed's account of the keys that it has deleted."""
+
+    table: str
+    #: The key's, and then `latest_by`.
+    columns: tuple[str, ...]
+    #: Tombstones with a higher number are those of a build that was never published.
+    build: int
+
+
 class SavedResult(Stored):
     """Where the newest result of a Python asset lies."""
 
@@ -137,6 +147,7 @@ class Record(Stored):
     #: The latest runs that wrote it, so that a retry can tell whether its first try committed.
     runs: tuple[str, ...] = ()
     batch_log: BatchLog | None = None
+    tombstones: TombstoneLog | None = None
     #: By the command `truncate` or `drop`.
     emptied: bool = False
     #: The end of the newest partition that was built complete, and of the newest that was built incomplete.

@@ -48,7 +48,9 @@ def next_delivery(store: BatchStore, request: BatchRequest) -> Delivery:
     if relayed and start == EVERYTHING:
         start = _all_of_a_relay(store.producer, log, request)
     # Two builds of a relay may hold the same key, which one merge would refuse.
-    if relayed and consumer.profile.strategy == "merge" and start != EVERYTHING:
+    # Two batches may hold the same group, of which the later must replace the earlier.
+    strategy = consumer.profile.strategy
+    if (strategy == "replace" or (relayed and strategy == "merge")) and start != EVERYTHING:
         end = min(end, start + 1)
     if store.position(consumer) is None:
         store.subscribe(consumer, log.batch if start == EVERYTHING else start)
