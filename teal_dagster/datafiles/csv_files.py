@@ -13,6 +13,9 @@ from teal_dagster.datafiles.sql import FILE_COLUMN, SqlRunner, file_list, litera
 from teal_dagster.datafiles.text import TextFiles
 from teal_dagster.errors import DatabaseError
 
+#: DuckDB checks only the columns that a query uses.
+_EVERY_FIELD = "count(COLUMNS(*))"
+
 
 def csv_query(database: SqlRunner, texts: TextFiles, files: list[str], options: ReadOptions) -> str:
     layouts = {file: layout for file in files if (layout := read_layout(texts, file, options))}
@@ -71,14 +74,10 @@ def _as_text(texts: TextFiles, layouts: Mapping[str, Layout], escapes: Mapping[s
 
 def _parses(database: SqlRunner, query: str) -> bool:
     try:
-        _read_through(database, query)
+        database.rows(f"SELECT {_EVERY_FIELD} FROM ({query})")
     except DatabaseError:
         return False
     return True
-
-
-def _read_through(database: SqlRunner, query: str) -> None:
-    database.rows(f"SELECT count(COLUMNS(*)) FROM ({query})")
 
 
 def _typed(database: SqlRunner, query: str, layouts: Mapping[str, Layout], options: ReadOptions) -> str:
@@ -89,8 +88,7 @@ def _typed(database: SqlRunner, query: str, layouts: Mapping[str, Layout], optio
     columns = {name: TextValues(text.format(quote(name), literal(options.null_value or ""))) for name in names.values()}
     declared = {name.lower(): cast_to(kind) for name, kind in options.types.items()}
     open_columns = [values for name, values in columns.items() if options.infer_types and name.lower() not in declared]
-    _read_through(database, query)
-    inferred = infer(database, query, open_columns, options)
+    inferred = infer(database, query, open_columns, options, also=[_EVERY_FIELD])
     select_list = (
         f"{(declared.get(name.lower()) or inferred.get(values) or str)(values.sql)} AS {quote(name)}"
         for name, values in columns.items()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, IntFlag, auto
 
@@ -74,14 +74,17 @@ def cast_to(kind: str) -> Conversion:
 
 
 def infer(
-    database: SqlRunner, query: str, columns: list[TextValues], options: ReadOptions
+    database: SqlRunner, query: str, columns: list[TextValues], options: ReadOptions, *, also: Sequence[str] = ()
 ) -> dict[TextValues, Conversion]:
-    """Look at every row of the query. Columns that stay text are left out of the result."""
+    """Look at every row of the query. Columns that stay text are left out of the result.
 
-    def survey(rows: str, wanted: Mapping[TextValues, list[str]]) -> dict[TextValues, list[int]]:
-        select_list = ", ".join(f"[{', '.join(facts)}]" for facts in wanted.values())
-        found = database.rows(f"SELECT {select_list} FROM ({rows})")[0] if wanted else ()
-        return {column: [fact or 0 for fact in facts] for column, facts in zip(wanted, found, strict=True)}
+    The aggregates in `also` are run in the same pass, for the errors that they raise.
+    """
+
+    def survey(rows: str, wanted: Mapping[TextValues, list[str]], *more: str) -> dict[TextValues, list[int]]:
+        select_list = ", ".join([*(f"[{', '.join(facts)}]" for facts in wanted.values()), *more])
+        found = database.rows(f"SELECT {select_list} FROM ({rows})")[0] if select_list else ()
+        return {column: [fact or 0 for fact in facts] for column, facts in zip(wanted, found, strict=False)}
 
     def kinds(column: TextValues, first: int = 0) -> str:
         return column.summary(lambda value: _kind_of(value, column.origin, options, first), "bit_or")
@@ -95,7 +98,7 @@ def infer(
     }
     conversions: dict[TextValues, Conversion] = {}
     numbers = {}
-    for column, (seen, *digits) in survey(query, wanted).items():
+    for column, (seen, *digits) in survey(query, wanted, *also).items():
         if seen in _TYPES:
             conversions[column] = cast_to(_TYPES[_Kind(seen)])
         elif seen == _Kind.FORMATTED_DATE and options.date_format:

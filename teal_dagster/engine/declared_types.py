@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from teal_dagster.backends.session import Session
-from teal_dagster.backends.types import SqlType
+from teal_dagster.backends.types import Family, SqlType
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.profiles import ColumnProfile
@@ -20,7 +20,10 @@ def declared_type(session: Session, column: ColumnProfile) -> SqlType:
     """Read it as the database does, or else as standard SQL. Its `name` is the database's spelling."""
     spellings = [column.type]
     with suppress(SqlglotError):
-        spellings.append(exp.DataType.build(column.type, "duckdb").sql(session.backend.dialect))
+        standard = exp.DataType.build(column.type, "duckdb")
+        # For ClickHouse, sqlglot would drop the zone.
+        zoned = standard.is_type("timestamptz") and session.type_name(SqlType(Family.TIMESTAMPTZ, 6))
+        spellings.append(zoned or standard.sql(session.backend.dialect))
     for spelling in spellings:
         with suppress(DatabaseError):
             return session.type_of(spelling)

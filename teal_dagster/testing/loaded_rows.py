@@ -22,6 +22,16 @@ class LoadedRowsTests:
         assert "cannot hold the value 1.5004" in project.run("--changed", status=1)
         assert project.texts(query) == ["1|01067|2024-03-01|7x"]
 
+    def test_a_declared_type_changes_no_value(self, project: Bench) -> None:
+        types = {"flag": "boolean", "moment": "timestamptz"}
+        columns = [{"name": name, "type": kind} for name, kind in types.items()]
+        project.seed("s.a", "flag,moment\ntrue,2024-01-01 10:00:00+02\ntrue,2024-01-01 08:00:00Z\n", columns=columns)
+        project.seed("s.old", "born\n1950-01-01\n", columns=[{"name": "born", "type": "date"}])
+        fits = project.connections["default"]["type"] != "clickhouse"
+        project.run(status=0 if fits else 1)
+        assert project.texts("select count(distinct moment) from s.a where flag") == ["1"]
+        assert not fits or project.texts("select * from s.old") == ["1950-01-01"]
+
     def test_a_python_model_merges_and_reads_its_own_database(self, project: Bench) -> None:
         body = """
             with ctx.connection("default"):
