@@ -1,6 +1,12 @@
 version: "1.0.0"
 name: bike-share
 connection: default
+sources:
+  - name: workshop.repairs
+    connection: workshop
+    description: The faults that the workshop has logged.
+    freshness: {column: reported_on, warn_after: 2d, error_after: 7d}
+    columns: [{name: bike_id, tests: [not_null]}]
 models:
   stages:
     # These models have their profiles here. The later SQL models have them in their own files.
@@ -12,6 +18,11 @@ models:
         - name: bikes
           description: The fleet, from `store/bikes.csv`.
           primary_key_fields: [bike_id]
+        - name: prices
+          description: What a started minute costs on each kind of bike. A seed, in `assets/seeds/staging/prices.csv`.
+          primary_key_fields: [kind]
+        - name: repairs
+          description: A copy of the workshop's log.
         - name: trips
           description: |
             Every rental that the docks reported, from the daily files in `store/trips/`.

@@ -10,6 +10,7 @@ from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.engine.columns import named_column
 from teal_dagster.engine.declared_types import declared_type
 from teal_dagster.engine.transfer.rows import Rows
+from teal_dagster.engine.transfer.typed_rows import cast_as_declared
 from teal_dagster.errors import DatabaseError
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.profiles import ColumnProfile
@@ -30,14 +31,12 @@ def copy_as_declared(rows: Rows, declared: Sequence[ColumnProfile], target: Sess
     # As text, so that its digits need not fit anywhere before the cast.
     travelling = [replace(one, type=_TEXT) if one in typed and is_unsized(one) else one for one in rows.columns]
     landed = replace(rows, columns=travelling).copy_to(target, temporary_name())
-    terms = []
-    for column, arrived in zip(rows.columns, target.columns(landed), strict=True):
-        quoted = target.quote(arrived.name)
-        value = (
-            target.cast(f"q.{quoted}", declared_type(target, typed[column]).name) if column in typed else f"q.{quoted}"
-        )
-        terms.append(f"{value} AS {quoted}")
     try:
+        kinds = (declared_type(target, typed[one]) if one in typed else None for one in rows.columns)
+        terms = [
+            f"{cast_as_declared(target, landed, arrived, kind)} AS {target.quote(arrived.name)}"
+            for arrived, kind in zip(target.columns(landed), kinds, strict=True)
+        ]
         return target.stage(f"SELECT {', '.join(terms)} FROM {target.sql(landed)} AS q", name)[0]
     except DatabaseError as error:
         raise mistake(

@@ -40,7 +40,7 @@ def through_duckdb(target: Session, declared: Sequence[ColumnProfile], read: Cal
             sent = [_as_declared(one, wanted.get(one.name)) for one in frame.columns]
             table = target.load(temporary_name(), replace(frame, columns=sent))
     terms = (
-        f"{_cast(target, table, stored, wanted.get(one.name))} AS {target.quote(stored.name)}"
+        f"{cast_as_declared(target, table, stored, wanted.get(one.name))} AS {target.quote(stored.name)}"
         for one, stored in zip(columns, target.columns(table), strict=True)
     )
     return f"SELECT {', '.join(terms)} FROM {target.sql(table)} AS q"
@@ -54,7 +54,7 @@ def _meant(target: Session, column: ColumnProfile) -> SqlType:
     return SqlType(Family.BOOLEAN, name=kind.name) if written in ("bool", "boolean") else kind
 
 
-def _cast(target: Session, table: Relation, stored: Column, kind: SqlType | None) -> str:
+def cast_as_declared(target: Session, table: Relation, stored: Column, kind: SqlType | None) -> str:
     """Go from the type in which a column arrived to the one that was declared."""
     name = target.quote(stored.name)
     if not kind or kind == stored.type or kind.family is Family.BOOLEAN:

@@ -3,7 +3,7 @@ description: |
   One row for each trip, with its fare. A run appends the trips that ended since the last one.
 
   - Casual riders pay 1.00 to unlock; members do not.
-  - Each started minute costs 0.10 on a classic bike and 0.25 on an electric one.
+  - Each started minute costs what `staging.prices` says for that kind of bike.
   - A bike docked again within a minute is a false start, not a trip.
 materialization: incremental
 is_data_framed: true
@@ -52,8 +52,9 @@ select
     trips.minutes,
     cast(
         case trips.plan when 'casual' then 1.00 else 0 end
-        + trips.minutes * case bikes.kind when 'electric' then 0.25 when 'classic' then 0.10 end
+        + trips.minutes * prices.per_minute
         as decimal(8, 2)
     ) as fare
 from trips
 left join {{ Ref("staging.bikes") }} as bikes on bikes.bike_id = trips.bike_id
+left join {{ Ref("staging.prices") }} as prices on prices.kind = bikes.kind

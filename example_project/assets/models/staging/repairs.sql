@@ -1,0 +1,2 @@
+select bike_id, reported_on, fault
+from {{ Source("workshop.repairs") }}
