@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import click
@@ -15,20 +16,28 @@ if TYPE_CHECKING:
 @click.option("--connections", is_flag=True, help="Try each connection, and check what needs its database.")
 @task_options
 @with_project
-def check_command(project: Project, connections: bool, task_name: str, input_data: str) -> None:
+def check_command(
+    project: Project, connections: bool, task_name: str, input_data: str, variables: Mapping[str, str]
+) -> None:
     """Find mistakes, wrong columns and types among them. Builds and writes nothing."""
-    check(project, project.models, connect=connections, task_name=task_name, input_data=input_data)
+    check(project, project.models, connect=connections, task_name=task_name, input_data=input_data, variables=variables)
 
 
 def check(
-    project: Project, names: Collection[str], *, connect: bool = False, task_name: str = "", input_data: str = ""
+    project: Project,
+    names: Collection[str],
+    *,
+    connect: bool = False,
+    task_name: str = "",
+    input_data: str = "",
+    variables: Mapping[str, str] | None = None,
 ) -> None:
     from teal_dagster.operations.check import Binder
 
     print_warnings(project)
     for suggestion in project.suggestions:
         notify(f"suggestion: {suggestion}")
-    with open_run(project.production, task_name, input_data) as run:
+    with open_run(project.production, task_name, input_data, variables) as run:
         report = Binder(run, notify, connect=connect).check(names)
     for name, why in report.unchecked.items():
         click.echo(f"not checked: {name}: {why}")

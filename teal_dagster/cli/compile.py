@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import click
@@ -19,7 +20,13 @@ if TYPE_CHECKING:
 @task_options
 @with_project
 def compile_command(
-    project: Project, name: str, incremental: bool, partition: str, task_name: str, input_data: str
+    project: Project,
+    name: str,
+    incremental: bool,
+    partition: str,
+    task_name: str,
+    input_data: str,
+    variables: Mapping[str, str],
 ) -> None:
     """Print the SQL of a model or test. Opens no database, except with --env."""
     from teal_dagster.engine.environments import placed_for
@@ -27,7 +34,7 @@ def compile_command(
     from teal_dagster.operations.compile import compile_sql
 
     print_warnings(project)
-    task = command_task(project, task_name, input_data)
+    task = command_task(project, task_name, input_data, variables)
     if partition:
         if not project.partitions:
             raise UsageError("--partition needs 'partitions' in profile.yaml.")

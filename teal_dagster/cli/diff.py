@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import click
@@ -27,6 +28,7 @@ def diff_command(
     exit_code: bool,
     task_name: str,
     input_data: str,
+    variables: Mapping[str, str],
 ) -> None:
     """Compare an environment's models with production's, or the models A and B. Writes nothing."""
     from teal_dagster.cli.diff_formats import MarkdownFormat, TextFormat, as_json
@@ -36,10 +38,12 @@ def diff_command(
     columns = [name.strip() for one in key for name in one.split(",")]
     if len(names) == 2:
         first, second = map(project.model, names)
-        with open_run(project, task_name, input_data, reading=[first, second]) as run:
+        with open_run(project, task_name, input_data, variables, reading=[first, second]) as run:
             report = diff_models(run, first, second, columns, notify)
     elif project.env and len(names) < 2:
-        report = diff_environment(project, command_task(project, task_name, input_data), names, columns, notify)
+        report = diff_environment(
+            project, command_task(project, task_name, input_data, variables), names, columns, notify
+        )
     else:
         raise UsageError("Write `diff [SELECTION] --env NAME`, with commas inside the selection, or `diff A B`.")
     click.echo({"text": TextFormat().show, "json": as_json, "markdown": MarkdownFormat().show}[format](report))

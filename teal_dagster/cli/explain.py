@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import click
@@ -21,7 +22,13 @@ if TYPE_CHECKING:
 @task_options
 @with_project
 def explain_command(
-    project: Project, select: tuple[str, ...], format: Format, changed: bool, task_name: str, input_data: str
+    project: Project,
+    select: tuple[str, ...],
+    format: Format,
+    changed: bool,
+    task_name: str,
+    input_data: str,
+    variables: Mapping[str, str],
 ) -> None:
     """Print what a run would do. Opens no database, except with --changed or --env."""
     print_warnings(project)
@@ -29,7 +36,7 @@ def explain_command(
     from teal_dagster.operations.choose import choose_run, explain_changes
     from teal_dagster.operations.explain import plan_of
 
-    task = command_task(project, task_name, input_data)
+    task = command_task(project, task_name, input_data, variables)
     if not changed:
         request = choose_run(project, select, (), task=task, notify=notify)
         for note in request.notes:

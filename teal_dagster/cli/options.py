@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import sys
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +38,12 @@ def together(*options: Callable[[Command], Command]) -> Callable[[Command], Comm
     return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
+def _named_values(_context: click.Context, _option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise click.BadParameter("Write name=value.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
 location_options = together(
     click.option("--project-path", type=Path, default=".", metavar="DIR", help="The project's folder.  [default: .]"),
     click.option("--config-file", default="config.yaml", metavar="FILE", help="The connections, in that folder."),
@@ -45,6 +51,14 @@ location_options = together(
 task_options = together(
     click.option("--task-name", default="", help="TaskID in templates.  [default: <project>_<unix time>]"),
     click.option("--input-data", default="", metavar="JSON", help="Input in templates."),
+    click.option(
+        "--var",
+        "variables",
+        multiple=True,
+        callback=_named_values,
+        metavar="NAME=VALUE",
+        help="Set a variable. May be repeated.",
+    ),
 )
 env_option = click.option(
     "--env", envvar="TEAL_ENV", show_envvar=True, metavar="NAME", help="Work in this environment, not in production."
@@ -76,14 +90,18 @@ def with_project(command: Command) -> Command:
 
 
 def open_run(
-    project: Project, task_name: str = "", input_data: str = "", reading: Collection[Model | Check] = ()
+    project: Project,
+    task_name: str = "",
+    input_data: str = "",
+    variables: Mapping[str, object] | None = None,
+    reading: Collection[Model | Check] = (),
 ) -> Run:
     """Return a run for a command that needs no Dagster. In an environment, `reading` may then be production's."""
     from teal_dagster.engine.environments import placed_for
     from teal_dagster.engine.run import Run
     from teal_dagster.engine.task import command_task
 
-    task = command_task(project, task_name, input_data)
+    task = command_task(project, task_name, input_data, variables)
     return Run(placed_for(project, task, reading, notify) if reading else project, task)
 
 

@@ -64,7 +64,7 @@ def run_command(
         with_tests=with_tests,
         changed=changed,
         partition=partition,
-        task=command_task(project, rest["task_name"], rest["input_data"]),
+        task=command_task(project, rest["task_name"], rest["input_data"], rest["variables"]),
         notify=notify,
     )
     _launch(project, request, **rest)
@@ -83,10 +83,11 @@ def _launch(
     project: Project, request: LaunchRequest, log_level: str, log_output: str, threads: int | None, **options: Any
 ) -> None:
     from teal_dagster.engine.launching import StepResult
-    from teal_dagster.engine.task import parse_input
+    from teal_dagster.engine.task import command_task
 
     request = replace(request, threads=threads or 0, **options)
-    parse_input(request.input_data)
+    # A bad value is refused before Dagster is imported.
+    command_task(project, request.task_name, request.input_data, request.variables)
     if request.changed:
         from teal_dagster.operations.choose import without_unchanged
 

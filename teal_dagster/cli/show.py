@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import click
@@ -20,14 +21,21 @@ if TYPE_CHECKING:
 @task_options
 @with_project
 def show_command(
-    project: Project, name: str, query: bool, limit: int, offset: int, task_name: str, input_data: str
+    project: Project,
+    name: str,
+    query: bool,
+    limit: int,
+    offset: int,
+    task_name: str,
+    input_data: str,
+    variables: Mapping[str, str],
 ) -> None:
     """Print a model's stored rows or a test's failing rows. Writes nothing."""
     from teal_dagster.operations.show import Viewer
     from teal_dagster.project.checks import Check
 
     node = project.find(name)
-    with open_run(project, task_name, input_data, reading=[node]) as run:
+    with open_run(project, task_name, input_data, variables, reading=[node]) as run:
         if name in run.project.borrowed and not query:
             notify(f"These are production's rows: the environment has no {name} from the code as it stands.")
         # One row more tells whether there are more.

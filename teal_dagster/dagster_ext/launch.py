@@ -62,7 +62,12 @@ def launch(project: Project, request: LaunchRequest, listener: Listener) -> bool
 
 
 def _run_config(names: Names, request: LaunchRequest, frames_path: str) -> dict[str, Any]:
-    task = {"task_name": request.task_name, "input_data": request.input_data, "full_refresh": [*request.full_refresh]}
+    task: dict[str, Any] = {
+        "task_name": request.task_name,
+        "input_data": request.input_data,
+        "full_refresh": [*request.full_refresh],
+    }
+    task["vars"] = dict(request.variables)
     return {
         "resources": {names.run_resource: {"config": {**task, "changed": request.changed, "frames_path": frames_path}}},
         "execution": {

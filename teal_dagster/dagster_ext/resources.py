@@ -21,11 +21,13 @@ from teal_dagster.engine.task import Task, default_task_name, parse_input
 from teal_dagster.errors import UsageError
 from teal_dagster.project.project import Project
 from teal_dagster.project.selection import select
+from teal_dagster.project.variables import overrides
 from teal_dagster.secrets import mask
 
 _CONFIG = {
     "task_name": dg.Field(str, default_value="", description="TaskID in templates. By default <project>_<unix time>."),
     "input_data": dg.Field(str, default_value="", description="JSON for Input in templates."),
+    "vars": dg.Field(dg.Permissive(), default_value={}, description="Values in place of those of `vars`, by name."),
     "full_refresh": dg.Field([str], default_value=[], description="Selections of models to build from nothing."),
     "changed": dg.Field(bool, default_value=False, description="Skip the models and tests that are up to date."),
     "frames_path": dg.Field(str, default_value="", description="Where the results of Python assets are stored."),
@@ -77,6 +79,8 @@ def _checked(names: Names, config: dict[str, Any]) -> dict[str, Any]:
     project, key = names.project, "input_data"
     try:
         parse_input(config[key])
+        key = "vars"
+        overrides(project.variables, config[key])
         key = "full_refresh"
         refreshed = select(project, config[key])
         # A pattern may match models that are not in the run, so their own steps check them.
@@ -109,7 +113,7 @@ def _task(names: Names, context: dg.InitResourceContext) -> Task:
     task = Task(
         name, input=parse_input(config["input_data"]), full_refresh=frozenset(select(project, config["full_refresh"]))
     )
-    task = replace(task, only_changed=config["changed"])
+    task = replace(task, only_changed=config["changed"], variables=overrides(project.variables, config["vars"]))
     if not (instance and run):
         return task
     tags, resumes = {TASK_NAME_TAG: name}, resumed(instance, run)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -18,6 +18,8 @@ class LaunchRequest:
     checks: Sequence[Check]
     task_name: str = ""
     input_data: str = ""
+    #: As the launcher gave them.
+    variables: Mapping[str, object] = field(default_factory=dict)
     full_refresh: Sequence[str] = ()
     partition: str = ""
     threads: int = 0

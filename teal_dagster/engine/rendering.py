@@ -97,6 +97,7 @@ def render(
         task_uuid=task.uuid,
         instance_uuid=task.instance_uuid,
         input=task.input,
+        variables=task.variables,
         env=project.env,
         partition=(window.start.isoformat(" "), window.end.isoformat(" ")) if window else None,
         on_env=remember_if_secret,

@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 import time
 import uuid
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from teal_dagster.errors import UsageError
 from teal_dagster.project.partitions import Window
 from teal_dagster.project.project import Project
+from teal_dagster.project.variables import overrides
+from teal_dagster.templates.text import copied
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Task:
     only_changed: bool = False
     #: The failed runs that this one takes up again.
     resumes: frozenset[str] = frozenset()
+    #: What the launcher put in place of declared variables, as `overrides` returns it.
+    variables: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def instance_uuid(self) -> str:
@@ -43,5 +49,13 @@ def parse_input(text: str) -> object:
         raise UsageError(f"The input data is not JSON: {error.msg} at character {error.pos + 1}.") from None
 
 
-def command_task(project: Project, name: str = "", input_data: str = "") -> Task:
-    return Task(name or default_task_name(project), input=parse_input(input_data))
+def command_task(
+    project: Project, name: str = "", input_data: str = "", variables: Mapping[str, object] | None = None
+) -> Task:
+    given = overrides(project.variables, variables or {})
+    return Task(name or default_task_name(project), input=parse_input(input_data), variables=given)
+
+
+def variables_of(project: Project, task: Task) -> dict[str, Any]:
+    """Return each variable's value in this run."""
+    return {name: copied(value) for name, value in {**project.variables, **task.variables}.items()}

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from teal_dagster.engine.run import Run, backend_class
 from teal_dagster.engine.state.identity import home_connection
+from teal_dagster.engine.task import variables_of
 from teal_dagster.engine.transfer.batch_requests import BatchRequest
 from teal_dagster.engine.transfer.inputs import Inputs
 from teal_dagster.errors import PythonAssetError, TealError, did_you_mean
@@ -46,6 +47,7 @@ class TaskContext:
         task_id: The task's name. `task_uuid`, `instance_name` and `instance_uuid` are as in templates.
         input: Each upstream's name to its rows as a pandas DataFrame, loaded on first use, or to the other value
             that a Python upstream returned. For an asset with no upstream, `{"start": <the input data>}`.
+        vars: Each variable's name to its value in this run.
         log: Writes to the run's log.
         env: The environment's name, or "" in production.
         this: The name of the model's table, for SQL.
@@ -58,6 +60,7 @@ class TaskContext:
         self.task_uuid, self.instance_uuid = run.task.uuid, run.task.instance_uuid
         self.log, self.env = log, run.project.env
         self.input: Mapping[str, Any] = inputs if inputs else {"start": run.task.input}
+        self.vars: Mapping[str, Any] = variables_of(run.project, run.task)
         self.this = backend_class(run.project, model.connection).spell(*run.project.resolver.parts(model))
         self.is_incremental = False
         self.partition: Partition | None = None

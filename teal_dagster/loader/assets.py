@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -32,9 +32,9 @@ class TestFile:
 
 
 class AssetReader:
-    def __init__(self, root: Path, findings: Findings) -> None:
+    def __init__(self, root: Path, findings: Findings, variables: Mapping[str, object] | None) -> None:
         self.root, self.findings = root, findings
-        self.templates = Templates(root, partial(read_text, root))
+        self.templates = Templates(root, partial(read_text, root), variables)
 
     def models(self, profile: ProjectProfile | None) -> list[Model]:
         """Read each stage's models. Without a usable profile.yaml, every folder is read for its mistakes."""

@@ -119,7 +119,7 @@ class _Finder:
 
     def _tables(self, template: Template, dialect: str, default_schema: str) -> Iterator[tuple[list[str], Place]]:
         renderings = _renderings(template, dialect)
-        is_complete = bool(renderings) and not template.names.keys() & {"Input", "TaskID", "InstanceName"}
+        is_complete = bool(renderings) and not template.names.keys() & {"Input", "Var", "TaskID", "InstanceName"}
         for rendered in (one for one in renderings if self._may_name_a_model(one.sql, default_schema)):
             if (plain := qualified_tables(rendered.sql)) is not None:
                 yield from ((name.split("."), rendered.place(line)) for name, line in plain.items())

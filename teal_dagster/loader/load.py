@@ -41,7 +41,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     connections = read_connections(config, root, findings) if config else {}
     profile, written = _read_file(root, PROFILE, ProjectProfile, findings)
 
-    reader = AssetReader(root, findings)
+    reader = AssetReader(root, findings, profile.vars if profile else None)
     models = {model.name: model for model in reader.models(profile)}
     tests = reader.tests()
     models = (read_sources(profile, findings) if profile else {}) | models
@@ -106,6 +106,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
         warnings=tuple(sorted(set(findings.warnings))),
         suggestions=tuple(sorted(set(findings.suggestions))),
         named_by_hand=named_by_hand,
+        variables=profile.vars,
     )
     rules.check_triggers(project, findings)
     if not findings.errors:

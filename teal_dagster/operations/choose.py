@@ -77,7 +77,9 @@ def _changes(project: Project, request: LaunchRequest, task: Task, notify: Notif
 
 
 def without_unchanged(project: Project, request: LaunchRequest, notify: Notify) -> LaunchRequest:
-    changes = _changes(project, request, command_task(project, request.task_name, request.input_data), notify)
+    changes = _changes(
+        project, request, command_task(project, request.task_name, request.input_data, request.variables), notify
+    )
     nodes: list[Model | Check] = [*request.models, *request.checks]
     unchanged = [node for node in nodes if node not in changes.due]
     return replace(

@@ -6,13 +6,14 @@ import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, NonNegativeInt, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeInt, field_validator, model_validator
 
 from teal_dagster.errors import UsageError, did_you_mean
 from teal_dagster.project.durations import parse_duration
 from teal_dagster.project.partitions import Partitions, TimeZone
 from teal_dagster.project.sections import AnyCase, Many, Section
 from teal_dagster.project.triggers import Schedule, Sensor
+from teal_dagster.project.variables import NamedValues
 
 Kind = Literal["table", "view", "incremental", "custom", "raw"]
 Severity = Literal["error", "warn"]
@@ -198,6 +199,7 @@ class ProjectProfile(Section):
     version: str = ""
     name: str = ""
     connection: str = "default"
+    vars: NamedValues = Field(default_factory=dict)
     partitions: Partitions | None = None
     schedules: Many[Schedule] = ()
     sensors: Many[Sensor] = ()

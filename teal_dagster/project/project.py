@@ -35,6 +35,8 @@ class Project:
     #: What `check` adds to the warnings.
     suggestions: tuple[Problem, ...]
 
+    #: As `vars` declares them.
+    variables: Mapping[str, object] = field(default_factory=dict)
     #: By model and by the name of the model or test, the models that its SQL names without `Ref`.
     named_by_hand: Mapping[tuple[str, str], Mapping[str, Place]] = field(default_factory=dict)
     #: The environment in which it is built, or "" for production.

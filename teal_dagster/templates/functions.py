@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from jinja2.sandbox import MAX_RANGE
 from jinja2.utils import Cycler, Joiner, Namespace
 
+from teal_dagster.errors import did_you_mean
 from teal_dagster.templates.output import is_launched, tracked
 from teal_dagster.templates.state import current
-from teal_dagster.templates.text import LaunchedStr, Refusal, as_text, launched
+from teal_dagster.templates.text import LaunchedStr, Refusal, as_text, copied, launched
 
-UNKNOWN_REF = 'The argument of Ref must be known when the project loads. Write it out, as in Ref("stage.model").'
+UNKNOWN_REF = (
+    "The argument of Ref must be known when the project loads, so it cannot come from Var, ENV or Input."
+    ' Write it out, as in Ref("stage.model").'
+)
 
 
 #: Before a source's name, it gives the name by which the project knows it.
@@ -39,6 +43,21 @@ def _env(name: Any, default: Any = "") -> Any:
     if value is not None:
         rendering.values.on_env(as_text(name), as_text(value))
     return launched(value) if is_launched(name) else value
+
+
+def unknown_variable(name: str, declared: Collection[str]) -> str:
+    hint = did_you_mean(name, declared, "Declare it under 'vars' in profile.yaml.")
+    return f"No variable is named '{name}'.{hint}"
+
+
+def _var(name: Any) -> Any:
+    rendering, key = current.get(), as_text(name)
+    if key not in rendering.variables:
+        # A computed name may be a secret.
+        raise Refusal(unknown_variable("..." if rendering.has_read_env else key, rendering.variables))
+    if key in rendering.values.variables:
+        return launched(rendering.values.variables[key])
+    return (launched if is_launched(name) else copied)(rendering.variables[key])
 
 
 def _range(*bounds: int) -> range:
@@ -74,7 +93,7 @@ WITHOUT_ARGUMENTS: dict[str, Callable[[], object]] = {
     "PartitionStart": lambda: _partition()[0],
     "PartitionEnd": lambda: _partition()[1],
 }
-OURS: dict[str, Callable[..., object]] = {**WITHOUT_ARGUMENTS, "Ref": _ref, "Source": _source, "ENV": _env}
+OURS: dict[str, Callable[..., object]] = {**WITHOUT_ARGUMENTS, "Ref": _ref, "Source": _source, "ENV": _env, "Var": _var}
 GLOBALS: dict[str, Callable[..., object]] = {
     **OURS,
     "range": tracked("range", _range),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from teal_dagster.templates.source import Source
 from teal_dagster.templates.text import Refusal
@@ -33,6 +33,8 @@ class Values:
     instance_uuid: str
     env: str = ""
     input: object = None
+    #: What the launcher put in place of declared variables.
+    variables: Mapping[str, object] = field(default_factory=dict)
     partition: tuple[str, str] | None = None
     on_env: Callable[[str, str], None] = lambda name, value: None
 
@@ -43,6 +45,7 @@ class Rendering:
     sources: Mapping[str, Source]  # by file; the template itself is ""
     links: Mapping[tuple[str, str], str]  # (including file, name as written) -> file
     refs: Mapping[str, object]
+    variables: Mapping[str, object]  # as declared
     input: object = None
     has_read_env: bool = False
     depth: int = 0

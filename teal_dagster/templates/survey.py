@@ -18,6 +18,7 @@ from teal_dagster.templates.syntax import carried_names
 from teal_dagster.templates.text import Refusal
 
 _USAGE = {"Ref": ((1,), 'Ref("stage.model")'), "ENV": ((1, 2), 'ENV("NAME", "default")')}
+_USAGE["Var"] = ((1,), 'Var("name"), and give its default under `vars` in profile.yaml')
 _USAGE["Source"] = ((1,), 'Source("schema.table")')
 _USAGE |= {name: ((0,), f"{name}()") for name in WITHOUT_ARGUMENTS}
 TOO_NESTED = "The template nests too deeply. Split the expression, or move a part into a macro."
@@ -41,6 +42,7 @@ class Survey(NodeVisitor):
         self.since: dict[str, str] = {}
         self.env_reads: dict[str, str] = {}
         self.names: dict[str, Place] = {}
+        self.variables: dict[str, Place] = {}
         self.sources = {"": source}
         self.links: dict[tuple[str, str], str] = {}
         self.problems: set[Problem] = set()
@@ -156,6 +158,10 @@ class Survey(NodeVisitor):
             self.problem(node, position, f"{name} is given the wrong arguments. Write {usage}.")
         elif name in ("Ref", "Source"):
             self.refer(name, node, position)
+        elif name == "Var":
+            self.walk(node.args, position)
+            for variable in evaluate(node.args[0], position.scope) or ():
+                self.variables.setdefault(str(variable), place)
         elif name == "ENV":
             self.walk(node.args, position)
             default = node.args[-1] if len(node.args) == 2 else None
@@ -166,7 +172,8 @@ class Survey(NodeVisitor):
     def refer(self, function: str, node: nodes.Call, position: Position) -> None:
         unknown = "'since' must be known when the project loads. Write the column's name, in quotes."
         columns = [text for one in node.kwargs for text in self.known_texts(one.value, position, unknown)]
-        for name in self.known_texts(node.args[0], position, UNKNOWN_REF):
+        remedy = UNKNOWN_REF.replace("Ref", function)
+        for name in self.known_texts(node.args[0], position, remedy):
             model = name if function == "Ref" else SOURCE_PREFIX + name
             self.refs.setdefault(model, position.source.place(node.lineno))
             if any(self.since.setdefault(model, column) != column for column in columns or [""]):

@@ -13,6 +13,7 @@ import jinja2
 
 from teal_dagster.errors import Place, Problem, ProjectError, TealError
 from teal_dagster.templates.escaping import escaped
+from teal_dagster.templates.functions import unknown_variable
 from teal_dagster.templates.output import collect
 from teal_dagster.templates.sandbox import load
 from teal_dagster.templates.source import Source, split
@@ -64,6 +65,7 @@ class Template:
     problems: tuple[Problem, ...]
     _sources: Mapping[str, Source] = field(repr=False)
     _links: Mapping[tuple[str, str], str] = field(repr=False)
+    _variables: Mapping[str, object] = field(repr=False)
 
     @property
     def plain_texts(self) -> list[Piece]:
@@ -74,7 +76,7 @@ class Template:
         """Return the SQL, or raise ProjectError. A TealError from one of the callbacks passes through."""
         if self.problems:
             raise ProjectError(self.problems)
-        rendering = Rendering(values, self._sources, self._links, self.refs)
+        rendering = Rendering(values, self._sources, self._links, self.refs, self._variables)
         token = current.set(rendering)
         try:
             template = load("")
@@ -121,7 +123,9 @@ def _naming(file: str, problems: Iterable[Problem]) -> tuple[Problem, ...]:
 class Templates:
     """The templates of one project. `read` gives a file's text by its relative path, or raises ProjectError."""
 
-    def __init__(self, root: Path, read: Callable[[str], str]) -> None:
+    def __init__(self, root: Path, read: Callable[[str], str], variables: Mapping[str, object] | None = None) -> None:
+        """Without `variables`, the names that are given to Var are not checked."""
+        self._variables = variables
         self._root = root.resolve()
         self._read = read
         self._included: dict[str, Source] = {}  # threads may both fill an entry, with equal values
@@ -130,6 +134,9 @@ class Templates:
         """Return the template. Its mistakes are in `problems`, and are not raised."""
         source = split(file, text)
         found = survey(source, self._find)
+        for name, place in found.variables.items():
+            if self._variables is not None and name not in self._variables:
+                found.problems.add(Problem(place, unknown_variable(name, self._variables)))
         return Template(
             file=file,
             text=text,
@@ -143,6 +150,7 @@ class Templates:
             problems=_naming(file, found.problems),
             _sources=found.sources,
             _links=found.links,
+            _variables=self._variables or {},
         )
 
     def _find(self, name: str, including: str) -> Source:

@@ -48,6 +48,22 @@ class LaunchedFloat(Launched, float):
     pass
 
 
+class WrittenFloat(float):
+    """Prints with the digits that it was written with."""
+
+    text: str
+
+    @classmethod
+    def of(cls, text: str) -> WrittenFloat:
+        number = cls(text)
+        number.text = text
+        return number
+
+
+class LaunchedWrittenFloat(Launched, WrittenFloat):
+    pass
+
+
 class LaunchedStr(Launched, str):
     # Jinja slices and unpacks without asking the sandbox.
     def __getitem__(self, key: SupportsIndex | slice) -> str:
@@ -61,6 +77,8 @@ def launched(value: Any) -> Any:
     """Return `value` with every text and number in it marked."""
     if isinstance(value, bool | Launched):
         return value
+    if isinstance(value, WrittenFloat):
+        return LaunchedWrittenFloat.of(value.text)
     for plain, marked in ((str, LaunchedStr), (int, LaunchedInt), (float, LaunchedFloat)):
         if isinstance(value, plain):
             return marked(value)
@@ -76,6 +94,11 @@ def map_items(function: Any, value: Any) -> Any:
     return value
 
 
+def copied(value: Any) -> Any:
+    """Return a value whose lists and mappings may be changed without harm to the original."""
+    return map_items(copied, value)
+
+
 def defined(value: Any) -> Any:
     if isinstance(value, Undefined):
         value._fail_with_undefined_error()
@@ -86,6 +109,8 @@ def as_text(value: Any) -> str:
     """Return a value as it prints."""
     if isinstance(defined(value), str):
         return str.__str__(value)
+    if isinstance(value, WrittenFloat):
+        return value.text
     if isinstance(value, float):
         if not math.isfinite(value):
             raise Refusal("This number is infinite or undefined, so it cannot be printed.")

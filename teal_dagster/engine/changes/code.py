@@ -10,7 +10,7 @@ from teal_dagster.engine.changes.analysis import MODEL_SCHEMA, STAMP
 from teal_dagster.engine.changes.marks import Files, digest
 from teal_dagster.engine.rendering import render
 from teal_dagster.engine.run import backend_class
-from teal_dagster.engine.task import Task
+from teal_dagster.engine.task import Task, variables_of
 from teal_dagster.project.checks import Check, ColumnCheck, FreshnessCheck, SqlCheck
 from teal_dagster.project.loaded import LoadedModel, SeedModel
 from teal_dagster.project.model import Model, SqlModel
@@ -106,8 +106,8 @@ def _with_task(query: str, task: Task) -> str:
 
 
 def _python_context(project: Project, model: Model, task: Task) -> object:
-    """A function can import the files beside it, and gets the input data if it has no upstream."""
+    """A function can import the files beside it and read any variable. With no upstream it gets the input data."""
     if model.language != "python":
         return None
     helpers = Files((project.root / model.file).parent.rglob("*.py"), project.root)
-    return helpers.content, None if model.reads else task.input
+    return helpers.content, None if model.reads else task.input, *sorted(variables_of(project, task).items())
