@@ -14,6 +14,8 @@ from teal_dagster.project.resolver import Relation
 
 #: Gives the current SQL of a view that the project owns, "" if it has none just now, and None for any other view.
 ProjectViews = Callable[[Relation], str | None]
+#: In place of that SQL: the view's model was deleted, so the view is kept only for as long as it still works.
+ABANDONED = "-- abandoned"
 #: Gives the SQL of a profile's column or expression, from the table's columns, the profile's key and its place.
 FieldSql = Callable[[str, Sequence[Column], str, Place], str]
 

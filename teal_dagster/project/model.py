@@ -6,7 +6,7 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -60,6 +60,12 @@ class Model(ABC):
     @cached_property
     def name(self) -> str:
         return f"{self.stage}.{self.table}"
+
+    @cached_property
+    def former(self) -> Model | None:
+        """The model under the name that it was renamed from."""
+        stage, _, table = self.profile.renamed_from.partition(".")
+        return replace(self, stage=stage, table=table) if table else None
 
     @property
     @abstractmethod
@@ -147,7 +153,7 @@ class Model(ABC):
     def code_version(self) -> str:
         """A digest of its code and its profile."""
         profile = self.profile.model_dump_json(
-            exclude={"name", "description", "tags", "owners", "pool", "in_env"}, exclude_defaults=True
+            exclude={"name", "description", "tags", "owners", "pool", "in_env", "renamed_from"}, exclude_defaults=True
         )
         return hashlib.sha256("\0".join([*self.code, profile]).encode()).hexdigest()[:16]
 

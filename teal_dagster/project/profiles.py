@@ -130,6 +130,8 @@ class ModelProfile(Section):
     #: How many of the newest partitions a run with no window builds again.
     lookback: NonNegativeInt = 1
     full_refresh: bool = True
+    #: The model's former name, whose table and history it takes over.
+    renamed_from: Annotated[str, _matching(r"([^.]+\.[^.]+)?", "'renamed_from' is stage.model")] = ""
     #: With false, a script may do what its database cannot roll back.
     atomic: bool = True
     #: With true, code that can write anywhere also runs in an environment.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.draft import ABANDONED, Draft
 from teal_dagster.backends.postgres.base_session import PostgresBaseSession
 from teal_dagster.backends.postgres.link import LockTimeout
 from teal_dagster.errors import DatabaseError, TealError
@@ -65,8 +65,17 @@ def views_set_aside(session: PostgresBaseSession, draft: Draft, columns: Collect
         session.execute(f"DROP VIEW {session.sql(view)}")
     yield
     for view, (grants, options) in saved.items():
-        _create(session, view, options, [query for query in (views[view], current[view]) if query])
-        grants.restore()
+        is_abandoned = current[view] == ABANDONED
+        queries = [query for query in (views[view], current[view]) if query and query != ABANDONED]
+        if not (error := _create(session, view, options, queries)):
+            grants.restore()
+        elif is_abandoned:
+            session.notify(f"The change to {draft.relation} drops the view {view}, whose model was deleted.")
+        else:
+            raise TealError(
+                f"The change would break the view {view}: {error}\nMend its SQL. If it needs changes to several "
+                "models at once, drop it first; its own step creates it again."
+            )
 
 
 def dependent_views(
@@ -90,19 +99,16 @@ def dependent_views(
     return {Relation(schema, name): definition for schema, name, definition in found}
 
 
-def _create(session: PostgresBaseSession, view: Relation, options: str, queries: list[str]) -> None:
+def _create(session: PostgresBaseSession, view: Relation, options: str, queries: list[str]) -> DatabaseError | None:
     """The stored definition comes first, as an edit has not passed its tests yet. But it may name a renamed column."""
     errors = []
     for query in queries:
         try:
             with session.attempt():
                 session.execute(f"CREATE VIEW {session.sql(view)} {options} AS {query}")
-            return
+            return None
         except LockTimeout:
             raise
         except DatabaseError as error:
             errors.append(error)
-    raise TealError(
-        f"The change would break the view {view}: {errors[-1]}\nMend its SQL. If it needs changes to several "
-        "models at once, drop it first; its own step creates it again."
-    )
+    return errors[-1]

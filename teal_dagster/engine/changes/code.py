@@ -30,6 +30,7 @@ _NOT_SHAPING = {
     "asset_deps",
     "raw_upstreams",
     "lookback",
+    "renamed_from",
     "in_env",
 }
 _NOT_SHAPING |= {"full_refresh", "connection"}

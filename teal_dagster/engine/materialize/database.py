@@ -9,11 +9,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
-from teal_dagster.backends.draft import open_draft
+from teal_dagster.backends.draft import ABANDONED, open_draft
 from teal_dagster.engine.changes.fingerprints import Fingerprinter, effort_for, with_output
 from teal_dagster.engine.changes.marks import StoredTable, Subject, Versioned
 from teal_dagster.engine.changes.subjects import Subjects
 from teal_dagster.engine.columns import named_column
+from teal_dagster.engine.leftovers import is_abandoned_view
 from teal_dagster.engine.materialize.base import Materializer
 from teal_dagster.engine.materialize.production_copy import start_from_production
 from teal_dagster.engine.materialize.refresh import check_refresh
@@ -191,7 +192,8 @@ class DatabaseMaterializer(Materializer[S]):
 
     def batch_request(self, producer: str) -> BatchRequest:
         starts_over = self.before.emptied or self.is_refresh
-        return BatchRequest(self.model, self.before.received.get(producer), not self.draft.stored, starts_over)
+        received = self.before.received
+        return BatchRequest(self.model, received.get(producer), not self.draft.stored, starts_over, received)
 
     def written(self) -> Subject:
         return StoredTable(self.session.inspector, self.draft.relation, {})
@@ -242,7 +244,7 @@ class DatabaseMaterializer(Materializer[S]):
                     if isinstance(model, ViewModel):
                         return render(self.project, model, self.run.task).query().text
                 return ""
-        return None
+        return ABANDONED if is_abandoned_view(self.project, self.session, relation) else None
 
 
 def _difference(subjects: Subjects, model: Model, record: Record, window: Window | None) -> str | None:

@@ -81,7 +81,9 @@ class PythonMaterializer(Materializer[RawModel]):
             fingerprint = Fingerprinter(subjects, self.model, None, None).take(self.effort)
 
         def batch_request(producer: str) -> BatchRequest:
-            return BatchRequest(self.model, before.received.get(producer), starts_over=self.is_refresh)
+            return BatchRequest(
+                self.model, before.received.get(producer), starts_over=self.is_refresh, received=before.received
+            )
 
         context = TaskContext(self.run, self.model, PythonInputs(self.inputs, batch_request), self.log)
         with ExitStack() as stack:

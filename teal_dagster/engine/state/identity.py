@@ -52,6 +52,7 @@ def new_record(project: Project, model: Model, **fields: Any) -> Record:
         materialization=model.kind,
         code_version=model.code_version,
         project=project.name,
+        renamed_from=model.profile.renamed_from,
         stored_as=(relation.schema or "", relation.name),
         ancestry=project.ancestry.get(model.name, ""),
         built_at=datetime.now(UTC) if project.env else None,

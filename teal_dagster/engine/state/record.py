@@ -60,6 +60,8 @@ class BatchLog(Stored):
     #: A random mark for each batch. A database that is restored from a backup uses the same numbers again.
     tokens: dict[int, str] = Field(default_factory=dict)
     subscriptions: dict[str, Subscription] = Field(default_factory=dict)
+    #: The names under which consumers may still keep their receipts, the latest first.
+    former_names: tuple[str, ...] = ()
 
 
 class TombstoneLog(Stored):
@@ -150,6 +152,12 @@ class Record(Stored):
     tombstones: TombstoneLog | None = None
     #: By the command `truncate` or `drop`.
     emptied: bool = False
+    #: By `drop`, so whatever has its name now is not ours.
+    dropped: bool = False
+    #: The name that it has taken over, or found nothing under.
+    renamed_from: str = ""
+    #: The key of the record that takes over from this one, while its tables are being renamed.
+    moving_to: str = ""
     #: The end of the newest partition that was built complete, and of the newest that was built incomplete.
     built_until: datetime | None = None
     incomplete_until: datetime | None = None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from teal_dagster.engine import advice
 from teal_dagster.engine.state.record import EVERYTHING, BatchLog, Receipt
@@ -21,6 +22,8 @@ class BatchRequest:
     missing: bool = False
     #: It is being built from nothing on purpose.
     starts_over: bool = False
+    #: All its receipts, of which one may be under a former name of the producer.
+    received: Mapping[str, Receipt] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ def next_delivery(store: BatchStore, request: BatchRequest) -> Delivery:
     from_nothing = request.missing or request.starts_over
     if log is None:
         return Delivery(EVERYTHING if from_nothing or relayed else 0, 0)
+    earlier = (request.received[name] for name in log.former_names if name in request.received)
+    request = replace(request, receipt=request.receipt or next(earlier, None))
     start, end = EVERYTHING if from_nothing else _last_received(store, log, request), log.batch
     starts_over = start == EVERYTHING and (from_nothing or log.rebuilt or bool(request.receipt))
     if relayed and start == EVERYTHING:
