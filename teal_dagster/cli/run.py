@@ -11,19 +11,23 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from teal_dagster.cli.options import LEVELS, notify, select_option, task_options, together, with_project
+from teal_dagster.errors import UsageError
 
 if TYPE_CHECKING:
     from teal_dagster.cli.report import Report
     from teal_dagster.engine.launching import LaunchRequest
     from teal_dagster.project.project import Project
 
+_RETRY_OPTIONS = ("log_level", "log_output", "threads", "fail_fast")
 _launch_options = together(
     select_option,
     click.option("--exclude", multiple=True, metavar="MODELS", help="Leave these out. May be repeated."),
     task_options,
     click.option("--threads", type=click.IntRange(min=1), help="Steps at a time.  [default: cores, else at least 4]"),
+    click.option("--fail-fast", is_flag=True, help="Start nothing more once a model or a test has failed."),
     click.option("--ephemeral", is_flag=True, help="Keep no history and write no .teal/ folder."),
     click.option("--log-level", type=click.Choice(list(LEVELS), case_sensitive=False), default="info"),
     click.option("--log-output", type=click.Choice(["raw", "json"], case_sensitive=False), default="raw"),
@@ -37,6 +41,7 @@ _launch_options = together(
     "--with-tests", type=bool, is_flag=False, flag_value=True, default=True, help="--with-tests=false skips the tests."
 )
 @click.option("--changed", is_flag=True, help="Skip the models and tests that are up to date.")
+@click.option("--retry", is_flag=True, help="Run what the last run left undone, with its task and window.")
 @click.option("--partition", default="", metavar="KEY|FROM..TO", help="The window.  [default: what is due]")
 @_launch_options
 def run_command(
@@ -47,6 +52,7 @@ def run_command(
     with_tests: bool,
     changed: bool,
     partition: str,
+    retry: bool,
     **rest: Any,
 ) -> None:
     """Build and test the models through Dagster.
@@ -56,6 +62,8 @@ def run_command(
     from teal_dagster.engine.task import command_task
     from teal_dagster.operations.choose import choose_run
 
+    if retry:
+        _launch(project, _left_undone(project), **{key: rest[key] for key in _RETRY_OPTIONS})
     request = choose_run(
         project,
         select,
@@ -68,6 +76,19 @@ def run_command(
         notify=notify,
     )
     _launch(project, request, **rest)
+
+
+def _left_undone(project: Project) -> LaunchRequest:
+    from teal_dagster.dagster_ext.last_run import request_for_retry
+
+    context, allowed = click.get_current_context(), {*_RETRY_OPTIONS, "retry", "project_path", "config_file", "env"}
+    for option in context.command.params:
+        if (
+            option.name not in allowed
+            and context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+        ):
+            raise UsageError(f"--retry takes what it runs from the last run, so it cannot go with {option.opts[-1]}.")
+    return request_for_retry(project, notify)
 
 
 @click.command("test")

@@ -44,6 +44,7 @@ def launch(project: Project, request: LaunchRequest, listener: Listener) -> bool
     )
     partitioned = any(model.profile.partition_by for model in request.models)
     tags = specs.calendar.tags(request.partition) if specs.calendar and (partitioned or request.partition) else {}
+    tags = dict(request.tags) or tags
     job = definitions_for(specs, request.models, request.checks).resolve_job_def(specs.names.job)
     progress = Progress(specs, request, listener)
     with ExitStack() as stack:
@@ -71,7 +72,12 @@ def _run_config(names: Names, request: LaunchRequest, frames_path: str) -> dict[
     return {
         "resources": {names.run_resource: {"config": {**task, "changed": request.changed, "frames_path": frames_path}}},
         "execution": {
-            "config": {"max_concurrent": request.threads, "capture_logs": False, "keep_prints": not request.ephemeral}
+            "config": {
+                "max_concurrent": request.threads,
+                "capture_logs": False,
+                "keep_prints": not request.ephemeral,
+                "fail_fast": request.fail_fast,
+            }
         },
         "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
     }

@@ -25,6 +25,9 @@ class LaunchRequest:
     threads: int = 0
     ephemeral: bool = False
     changed: bool = False
+    fail_fast: bool = False
+    #: For a retry: the window and the run that it takes up.
+    tags: Mapping[str, str] = field(default_factory=dict)
     #: What the user should know of the choice.
     notes: Sequence[str] = ()
     #: Those that are known to be up to date, and so are no part of the run.

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from teal_dagster.engine.environments import Comparison, require_refs
 from teal_dagster.engine.launching import LaunchRequest
 from teal_dagster.engine.materialize.refresh import WINDOW_REFUSAL, check_refresh
 from teal_dagster.engine.run import Notify, Run
+from teal_dagster.engine.state.identity import home_connection
 from teal_dagster.engine.task import Task, command_task
+from teal_dagster.engine.transfer.upstreams import upstream_of
 from teal_dagster.errors import UsageError
 from teal_dagster.operations.changes import Changes, find_changes
-from teal_dagster.project.checks import Check
+from teal_dagster.project.checks import Check, SqlCheck
 from teal_dagster.project.graph import reach
 from teal_dagster.project.model import Model
 from teal_dagster.project.project import Project
-from teal_dagster.project.selection import checks_for, select
+from teal_dagster.project.selection import checks_for, is_at, select
 
 
 def choose_run(
@@ -50,8 +52,43 @@ def choose_run(
     for model in models if full_refresh else ():
         check_refresh(project, model, names)
     checks = checks_for(project, names | sources) if with_tests else []
+    if with_tests and (selections or exclusions or project.env):
+        excluded = select(project, exclusions)
+        further = (one for one in project.checks if one.model not in excluded and not names.isdisjoint(one.reads))
+        wanted = {*checks, *further}
+        missing = _unbuilt(project, task or command_task(project), wanted, names, notify)
+        can_run = {
+            one
+            for one in wanted
+            if missing.isdisjoint((one.model, *one.reads)) or (one.blocking and one.model in names)
+        }
+        notes += [
+            f"{one.name} is left out, since it reads {min(missing.intersection(one.reads))}, which is not built."
+            for one in checks
+            if one not in can_run
+        ]
+        checks = [one for one in project.checks if one in can_run]
     refreshed = [model.name for model in models if full_refresh]
     return LaunchRequest(models, checks, full_refresh=refreshed, partition=partition, changed=changed, notes=notes)
+
+
+def _unbuilt(project: Project, task: Task, checks: Iterable[Check], building: set[str], notify: Notify) -> set[str]:
+    """Name the models that these tests need, and that neither exist nor are about to."""
+    needed = {name for check in checks for name in (check.model, *check.reads) if name in project.built} - building
+    if not needed:
+        return set()
+    project = Comparison(project, task, needed, notify).placed(building) if project.env else project
+    with Run(project, task) as run:
+        return {name for name in needed if not _exists(run, project.models[name], notify)}
+
+
+def _exists(run: Run, model: Model, notify: Notify) -> bool:
+    if not run.backend(model.connection).exists() and model.in_database:
+        return False
+    with run.session(home_connection(run.project, model), notify) as session:
+        return upstream_of(run, model, notify).exists(session) or bool(
+            session.kind(run.project.resolver.relation(model))
+        )
 
 
 def _runnable(project: Project, models: list[Model]) -> tuple[list[Model], list[str]]:
@@ -99,12 +136,21 @@ def explain_changes(
 
 def choose_tests(project: Project, selections: Sequence[str], exclusions: Sequence[str]) -> LaunchRequest:
     """A term names a test, or else selects the models whose tests are meant."""
+    selections, exclusions = (_tests_by_name(project, terms) for terms in (selections, exclusions))
     tests = {check.name for check in project.checks} - project.models.keys()
     of_models = [term for term in selections if term not in tests]
     models = _models(project, of_models, list(set(exclusions) - tests)) if of_models or not selections else []
     names, named, left_out = {model.name for model in models}, tests & set(selections), tests & set(exclusions)
     wanted = (check for check in project.checks if check.model in names or check.name in named)
     return LaunchRequest([], [check for check in wanted if check.name not in left_out])
+
+
+def _tests_by_name(project: Project, terms: Sequence[str]) -> list[str]:
+    def names(term: str) -> list[str]:
+        files = (one for one in project.checks if isinstance(one, SqlCheck) and term.lower().endswith(".sql"))
+        return [one.name for one in files if is_at(project, term, one.file)] or [term]
+
+    return [name for term in terms for name in names(term)]
 
 
 def _models(project: Project, selections: Sequence[str], exclusions: Sequence[str]) -> list[Model]:

@@ -27,6 +27,7 @@ _STOCK_MODES = {"multiprocess": MULTI_PROC_CONFIG, "in_process": IN_PROC_CONFIG}
         ),
         "capture_logs": dg.Field(bool, default_value=True, description="Keep all that the run's process prints."),
         "keep_prints": dg.Field(bool, default_value=False, description="Keep what each Python asset prints by itself."),
+        "fail_fast": dg.Field(bool, default_value=False, description="Start no step once one has failed."),
         "retries": get_retries_config(),
         "tag_concurrency_limits": get_tag_concurrency_limits_config(),
         **{

@@ -79,7 +79,11 @@ class ThreadExecutor(dg.Executor):
             if self.config["capture_logs"]:
                 yield from capture_run_logs(job_context, execution_plan, stack)
             yield from stack.enter_context(
-                closing(Workers(job_context, active, keep_prints=self.config["keep_prints"]))
+                closing(
+                    Workers(
+                        job_context, active, keep_prints=self.config["keep_prints"], fail_fast=self.config["fail_fast"]
+                    )
+                )
             ).events()
 
 

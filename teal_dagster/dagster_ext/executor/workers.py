@@ -60,7 +60,10 @@ class _Worker:
 class Workers:
     """Starts the steps that Dagster says are ready, and hands their events back to the main thread."""
 
-    def __init__(self, context: PlanExecutionContext, active: ActiveExecution, *, keep_prints: bool) -> None:
+    def __init__(
+        self, context: PlanExecutionContext, active: ActiveExecution, *, keep_prints: bool, fail_fast: bool
+    ) -> None:
+        self.fail_fast, self.has_failed = fail_fast, False
         self.context, self.active, self.keep_prints = context, active, keep_prints
         resources = context.scoped_resources_builder.resource_instance_dict.values()
         self.runs = [one for one in resources if isinstance(one, Run)]
@@ -77,11 +80,16 @@ class Workers:
                     yield from worker.events
                 raise dg.DagsterExecutionInterruptedError
             for step in self.active.get_steps_to_execute():
-                self._start(step)
+                if self.fail_fast and self.has_failed:
+                    self.active.mark_abandoned(step.key)
+                else:
+                    self._start(step)
             yield from self.active.concurrency_event_iterator(self.context)
             # Each question to Dagster walks all pending steps, so it is asked only when there is an answer.
             if self.active._pending_skip or self.active._pending_abandon:
                 yield from self.active.plan_events_iterator(self.context)
+                continue
+            if self.fail_fast and self.has_failed and not self.running:
                 continue
             with suppress(queue.Empty):
                 yield from self._settle(self.finished.get(timeout=_POLL_SECONDS))
@@ -155,6 +163,7 @@ class Workers:
         for event in worker.events:
             yield event
             self.active.handle_event(event)
+            self.has_failed |= event.is_step_failure
         if worker.error:
             raise worker.error
         self.active.verify_complete(self.context, worker.context.step.key)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 
-from teal_dagster.backends.duckdb.python import in_memory
 from teal_dagster.backends.session import Session, subquery, temporary_name
 from teal_dagster.backends.types import Column, Family, SqlType
 from teal_dagster.engine.columns import named_column
@@ -20,6 +19,8 @@ _MOMENTS = (Family.DATE, Family.TIMESTAMP, Family.TIMESTAMPTZ)
 
 def through_duckdb(target: Session, declared: Sequence[ColumnProfile], read: Callable[[Session], str]) -> str:
     """Return a query for the target. `read` gives one for a DuckDB session, which is the target if it can be."""
+    from teal_dagster.backends.duckdb.python import in_memory
+
     with nullcontext(target) if target.backend.dialect == "duckdb" else in_memory() as duckdb:
         columns = duckdb.describe(query := read(duckdb))
         wanted = {
