@@ -98,6 +98,7 @@ def render(
         instance_uuid=task.instance_uuid,
         input=task.input,
         variables=task.variables,
+        args=node.args if isinstance(node, SqlCheck) else {},
         env=project.env,
         partition=(window.start.isoformat(" "), window.end.isoformat(" ")) if window else None,
         on_env=remember_if_secret,

@@ -148,7 +148,7 @@ def _load(root: Path, model: RawModel | PythonModel) -> Executor:
             f"{MODELS}/{model.stage}/{model.table}.py."
         )
     # As part of a package, so that `from . import helper` finds the file beside it.
-    package = types.ModuleType(f"_teal_stage_{zlib.crc32(str(root / model.stage).encode()):x}")
+    package = types.ModuleType(f"_teal_stage_{zlib.crc32(str((root / model.file).parent).encode()):x}")
     package.__path__ = [str((root / model.file).parent)]
     sys.modules.setdefault(package.__name__, package)
     module = types.ModuleType(f"{package.__name__}.{model.table}")

@@ -10,12 +10,13 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from teal_dagster.errors import Place, did_you_mean, nearest
+from teal_dagster.errors import Place, ProjectError, did_you_mean, nearest
+from teal_dagster.loader.defaults import check_defaults, with_defaults
 from teal_dagster.loader.files import files_under, read_text
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.loaded import PythonModel, SeedModel
 from teal_dagster.project.model import SQL_KINDS, Model, RawModel, TableModel
-from teal_dagster.project.paths import MODELS, PROFILE, SEEDS, TESTS
+from teal_dagster.project.paths import MACROS, MODELS, PROFILE, SEEDS, TESTS
 from teal_dagster.project.profiles import ModelProfile, ProjectProfile, Stage, TestProfile
 from teal_dagster.project.yaml_text import Block, parse_yaml
 from teal_dagster.templates import Template, Templates
@@ -34,16 +35,27 @@ class TestFile:
 class AssetReader:
     def __init__(self, root: Path, findings: Findings, variables: Mapping[str, object] | None) -> None:
         self.root, self.findings = root, findings
-        self.templates = Templates(root, partial(read_text, root), variables)
+        macro_files = [file for _, file in self._files(MACROS, ".sql")]
+        for file in macro_files:
+            try:
+                read_text(root, file)
+            except ProjectError as error:
+                findings.warn(Place(file), f"This file's macros are ignored. {error.problems[0].message}")
+        self.templates = Templates(root, partial(read_text, root), variables, macro_files)
+        #: The profiles of the models that `enabled: false` leaves out, by name.
+        self.disabled: dict[str, ModelProfile] = {}
+        self._python_by_folder: dict[str, dict[str, list[str]]] = {}
 
     def models(self, profile: ProjectProfile | None) -> list[Model]:
         """Read each stage's models. Without a usable profile.yaml, every folder is read for its mistakes."""
         found: dict[str, dict[str, str]] = {}
+        nested = {stage.name for stage in profile.models.stages if stage.subfolders} if profile else set()
         for what, folder, suffix in (("model", MODELS, ".sql"), ("seed", SEEDS, ".csv")):
             for (*folders, table), file in self._files(folder, suffix):
-                if len(folders) != 1:
+                if not folders or (len(folders) > 1 and folders[0] not in nested):
                     where = f"{folder}/<stage>/<name>{suffix}"
-                    self.findings.warn(Place(file), f"This file is ignored: a {what} is {where}.")
+                    remedy = " To allow subfolders, give the stage 'subfolders: true'." * bool(folders)
+                    self.findings.warn(Place(file), f"This file is ignored: a {what} is {where}.{remedy}")
                 elif (twin := found.setdefault(folders[0], {}).setdefault(table, file)) != file:
                     self.findings.error(Place(file), f"This {what} has the same name as {twin}. Rename one.")
         if profile is None:
@@ -64,6 +76,7 @@ class AssetReader:
                 self.findings.error(Place(file), f"This test has the same name as {tests[name].template.file}.")
             else:
                 tests[name] = TestFile(name, *self._read(file, TestProfile))
+                self.findings.errors += tests[name].template.problems
         return tests
 
     def _files(self, folder: str, suffix: str) -> Iterator[tuple[tuple[str, ...], str]]:
@@ -88,6 +101,8 @@ class AssetReader:
                 self.findings.warn(Place(file), f"This file is ignored: {PROFILE} lists no stage '{name}'.")
 
     def _stage(self, stage: Stage, files: dict[str, str], connection: str) -> Iterator[Model]:
+        if stage.defaults:
+            check_defaults(stage.defaults, self.findings)
         listed: dict[str, ModelProfile] = {}
         for entry in stage.models:
             table = entry.name if entry.name in files else entry.name.removeprefix(f"{stage.name}.")
@@ -98,10 +113,12 @@ class AssetReader:
         for table, declared in raw.items():
             if table in files:
                 self.findings.error(declared.at("materialization"), f"A raw asset is Python. Remove {files[table]}.")
-            else:
-                yield self._raw(stage.name, table, declared, connection)
+            elif profile := self._enabled(stage, table, declared, is_sql=False):
+                yield self._raw(stage.name, table, self._python_file(stage, table), profile, connection)
         for table in sorted(listed.keys() - files.keys() - raw.keys()):
-            file, profile = f"{MODELS}/{stage.name}/{table}.py", listed[table]
+            if not (profile := self._enabled(stage, table, listed[table], is_sql=False)):
+                continue
+            file = self._python_file(stage, table)
             if (python := self._python(file)) is not None:
                 self._require_table(profile, file)
                 on = profile.connection or connection
@@ -114,19 +131,43 @@ class AssetReader:
             report(listed[table].at("name"), missing + did_you_mean(table, unlisted))
         for table, file in files.items():
             if file.startswith(SEEDS):
-                yield self._seed(stage.name, table, file, listed.get(table), connection)
+                own = listed.get(table) or ModelProfile(places={"": Place(file)})
+                if profile := self._enabled(stage, table, own, is_sql=False):
+                    yield self._seed(stage, table, file, profile, connection)
                 continue
-            template, profile = self._read(file, ModelProfile)
-            if table in listed:
-                profile = listed[table].over(profile)
+            template, own = self._read(file, ModelProfile)
+            if not (profile := self._enabled(stage, table, listed[table].over(own) if table in listed else own)):
+                continue
+            self.findings.errors += template.problems
             if profile.materialization == "raw" and table not in raw:
                 self.findings.error(profile.at("materialization"), f"A raw asset is Python, declared in {PROFILE}.")
             upstreams = _raw_upstreams(profile) | dict(template.refs)
             kind = SQL_KINDS.get(profile.materialization, TableModel)
             yield kind(stage.name, table, file, profile, profile.connection or connection, upstreams, template)
 
-    def _raw(self, stage: str, table: str, profile: ModelProfile, connection: str) -> Model:
-        file = f"{MODELS}/{stage}/{table}.py"
+    def _enabled(self, stage: Stage, table: str, own: ModelProfile, *, is_sql: bool = True) -> ModelProfile | None:
+        """Return a model's whole profile, or None if it is left out."""
+        profile = with_defaults(own, stage.defaults, is_sql=is_sql)
+        if not profile.enabled:
+            self.disabled[f"{stage.name}.{table}"] = profile
+        return profile if profile.enabled else None
+
+    def _python_file(self, stage: Stage, table: str) -> str:
+        """Return where a model's Python file is, or else where it would be."""
+        folder = f"{MODELS}/{stage.name}"
+        files = self._python_files(folder).get(table, []) if stage.subfolders else []
+        for twin in files[1:]:
+            self.findings.error(Place(twin), f"This model has the same name as {files[0]}. Rename one.")
+        return files[0] if files else f"{folder}/{table}.py"
+
+    def _python_files(self, folder: str) -> dict[str, list[str]]:
+        if folder not in self._python_by_folder:
+            found = self._python_by_folder[folder] = {}
+            for parts, file in self._files(folder, ".py"):
+                found.setdefault(parts[-1], []).append(file)
+        return self._python_by_folder[folder]
+
+    def _raw(self, stage: str, table: str, file: str, profile: ModelProfile, connection: str) -> Model:
         python = self._python(file)
         return RawModel(stage, table, file, profile, profile.connection or connection, _raw_upstreams(profile), python)
 
@@ -143,14 +184,12 @@ class AssetReader:
                 self.findings.error(Place(file, error.lineno or 1), f"Invalid Python: {error.msg}.")
         return python
 
-    def _seed(self, stage: str, table: str, file: str, listed: ModelProfile | None, connection: str) -> Model:
-        profile = listed or ModelProfile(places={"": Place(file)})
+    def _seed(self, stage: Stage, table: str, file: str, profile: ModelProfile, connection: str) -> Model:
         self._require_table(profile, file)
-        if os.path.exists(twin := self.root / MODELS / stage / f"{table}.py") and listed:  # noqa: PTH110
-            self.findings.error(
-                Place(file), f"This seed has the same name as {twin.relative_to(self.root)}. Rename one."
-            )
-        return SeedModel(stage, table, file, profile, profile.connection or connection, _raw_upstreams(profile))
+        # Only a listed seed has a name, and only a listed Python file is a model.
+        if profile.name and os.path.exists(self.root / (twin := self._python_file(stage, table))):  # noqa: PTH110
+            self.findings.error(Place(file), f"This seed has the same name as {twin}. Rename one.")
+        return SeedModel(stage.name, table, file, profile, profile.connection or connection, _raw_upstreams(profile))
 
     def _require_table(self, profile: ModelProfile, file: str) -> None:
         if profile.materialization in ("view", "custom"):
@@ -164,7 +203,6 @@ class AssetReader:
             if not text.strip():
                 self.findings.error(Place(file, 1), "The file is empty. Write its SQL, or remove it.")
         template = self.templates.parse(file, text)
-        self.findings.errors += template.problems
         if template.profile:
             with self.findings.collecting():
                 block = parse_yaml(template.profile, file, template.profile_line)

@@ -2,30 +2,45 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from teal_dagster.errors import Place, did_you_mean
 from teal_dagster.loader.assets import ROOT_STAGE, TestFile
+from teal_dagster.loader.disabled import is_disabled
 from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.model import Model
 from teal_dagster.project.paths import TESTS
-from teal_dagster.project.profiles import Severity, TestProfile
+from teal_dagster.project.profiles import ModelProfile, Severity, TestListing, TestProfile
 from teal_dagster.templates.functions import SOURCE_PREFIX
+
+_PLAIN_ARGUMENT = re.compile(r"[A-Za-z]+ (?:\d+|'[a-z][a-z0-9]*(?:_[a-z0-9]+)*')")
+_MAX_ARGUMENTS_LENGTH = 60
 
 
 class CheckPlanner:
-    def __init__(self, models: Mapping[str, Model], connection: str, findings: Findings) -> None:
+    def __init__(
+        self, models: Mapping[str, Model], connection: str, disabled: Mapping[str, ModelProfile], findings: Findings
+    ) -> None:
         """`models` are in build order, and `connection` is the project's own."""
         self.models, self.connection, self.findings = models, connection, findings
+        self.disabled = disabled
         self.rank = {name: position for position, name in enumerate(models)}
 
     def place(self, tests: Mapping[str, TestFile]) -> list[Check]:
         checks = {(check.model, check.name): check for check in self._listed(tests)}
-        listed = {name for _, name in checks}
-        unlisted = [self._unlisted(test) for test in tests.values() if self.models and test.name not in listed]
+        listed = {listing.name for model in self.models.values() for listing in model.profile.tests}
+        unlisted = []
+        for test in (test for test in tests.values() if self.models and test.name not in listed):
+            if place := test.template.names.get("Args"):
+                self.findings.suggest(place, "This test reads Args and no model lists it, so it does not run.")
+            else:
+                unlisted.append(self._unlisted(test))
         columns = [check for model in self.models.values() for check in self._on_columns(model)]
         return [*columns, *checks.values(), *unlisted]
 
@@ -61,8 +76,10 @@ class CheckPlanner:
         severity = listing.severity or own.severity or default
         blocking = severity == "error" and bool(own.blocking if listing.blocking is None else listing.blocking)
         connection = self.models[model if model in refs else refs[-1]].connection if refs else self.connection
+        args = listing.args if isinstance(listing, TestListing) else {}
         return SqlCheck(
-            name=test.name,
+            name=_name_with(test.name, args),
+            args=args,
             model=model,
             template=test.template,
             place=Place(test.template.file),
@@ -84,6 +101,9 @@ class CheckPlanner:
                 parent, _, parent_column = test.references.rpartition(".")
                 if parent not in self.models and SOURCE_PREFIX + parent in self.models:
                     parent = SOURCE_PREFIX + parent
+                if parent in self.disabled and parent not in self.models:
+                    self.findings.error(place, is_disabled(parent, self.disabled[parent]))
+                    continue
                 if test.references and parent not in self.models:
                     hint = did_you_mean(parent, self.models, "Write stage.model.column.")
                     self.findings.error(place, f"'references' names no model's column in '{test.references}'.{hint}")
@@ -96,7 +116,8 @@ class CheckPlanner:
                     model=model.name,
                     place=place,
                     connection=model.connection,
-                    description=f"`{column.name}`: {test.kind} {test.references or ', '.join(values)}".strip(),
+                    description=f"`{column.name}`: {test.kind} {test.references or ', '.join(values)}".strip()
+                    + f" where {test.where}" * bool(test.where),
                     severity=test.severity,
                     blocking=test.severity == "error",
                     waits_for=(parent,) if parent not in ("", model.name) else (),
@@ -105,7 +126,20 @@ class CheckPlanner:
                     values=values,
                     parent=parent,
                     parent_column=parent_column,
+                    where=test.where,
                 )
+
+
+def _name_with(test: str, args: Mapping[str, object]) -> str:
+    """Name a listing by its own arguments alone, so that adding or moving another does not rename it."""
+    words = [f"{key}_{re.sub(r'[^A-Za-z0-9]+', '_', str(args[key])).strip('_')}" for key in sorted(args)]
+    name = ".".join(words)
+    # The words tell the arguments apart only if nothing was lost in them.
+    is_exact = all(_PLAIN_ARGUMENT.fullmatch(f"{key} {value!r}") for key, value in args.items())
+    if len(name) > _MAX_ARGUMENTS_LENGTH or not is_exact:
+        digest = hashlib.sha256(json.dumps(args, sort_keys=True).encode()).hexdigest()[:6]
+        name = f"{re.sub(r'[^A-Za-z0-9_.]', '_', name)[:_MAX_ARGUMENTS_LENGTH].rstrip('_.')}_{digest}"
+    return f"{test}.{name}" if args else test
 
 
 def with_blocking_upstreams(models: Mapping[str, Model], checks: Iterable[Check]) -> dict[str, Model]:

@@ -9,6 +9,7 @@ from teal_dagster.errors import Place, ProjectError
 from teal_dagster.loader import combinations, rules
 from teal_dagster.loader.assets import AssetReader
 from teal_dagster.loader.checks import CheckPlanner, with_blocking_upstreams
+from teal_dagster.loader.disabled import still_needed
 from teal_dagster.loader.files import files_under, project_root, read_text
 from teal_dagster.loader.implicit_refs import with_implicit_refs
 from teal_dagster.loader.sources import check_sources, read_sources, with_source_rules
@@ -45,12 +46,13 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     models = {model.name: model for model in reader.models(profile)}
     tests = reader.tests()
     models = (read_sources(profile, findings) if profile else {}) | models
+    tests = still_needed(tests, models, reader.disabled)
     unread = _add_pipelines(root, models, connections, findings)
     if profile and not (unread or any(model.is_built for model in models.values())):
         findings.error(Place(PROFILE), f"The project has no models. Write one as {MODELS}/<stage>/<name>.sql.")
 
     models = _in_build_order(models, findings)
-    planner = CheckPlanner(models, profile.connection if profile else "", findings)
+    planner = CheckPlanner(models, profile.connection if profile else "", reader.disabled, findings)
     checks = with_source_rules(models, planner.place(tests))
     if any(check.blocking and check.waits_for for check in checks):
         models = _in_build_order(with_blocking_upstreams(models, checks), findings)
@@ -67,7 +69,10 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     for refs in [model.upstreams for model in models.values()] + [test.template.refs for test in tests.values()]:
         # A pipeline with mistakes has no outputs, and that is reported already.
         rules.check_refs(
-            {name: at for name, at in refs.items() if name.partition(".")[0] not in unread}, models, findings
+            {name: at for name, at in refs.items() if name.partition(".")[0] not in unread},
+            models,
+            reader.disabled,
+            findings,
         )
     if config:
         known = [entry.name for entry in config.connections]

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 
 from teal_dagster.errors import Place, UsageError, did_you_mean
+from teal_dagster.loader.disabled import is_disabled
 from teal_dagster.project.connections import Connection
 from teal_dagster.project.findings import Findings
 from teal_dagster.project.handover import handovers
@@ -20,9 +21,13 @@ from teal_dagster.project.triggers import Sensor, Trigger
 from teal_dagster.templates.functions import SOURCE_PREFIX
 
 
-def check_refs(refs: Mapping[str, Place], models: Collection[str], findings: Findings) -> None:
+def check_refs(
+    refs: Mapping[str, Place], models: Collection[str], disabled: Mapping[str, ModelProfile], findings: Findings
+) -> None:
     for name, place in refs.items():
-        if name not in models and name.startswith(SOURCE_PREFIX):
+        if name not in models and name in disabled:
+            findings.error(place, is_disabled(name, disabled[name]))
+        elif name not in models and name.startswith(SOURCE_PREFIX):
             source = name.removeprefix(SOURCE_PREFIX)
             declared = [one.removeprefix(SOURCE_PREFIX) for one in models if one.startswith(SOURCE_PREFIX)]
             hint = did_you_mean(source, declared, "Declare it under 'sources' in profile.yaml.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from teal_dagster.errors import Place
@@ -45,6 +45,7 @@ class SqlCheck(Check):
     """A query for failing rows."""
 
     template: Template
+    args: Mapping[str, object] = field(default_factory=dict)
 
     @property
     def reads(self) -> Collection[str]:
@@ -66,6 +67,8 @@ class ColumnCheck(Check):
     #: For `references`.
     parent: str
     parent_column: str
+    #: A SQL condition that picks the rows to test.
+    where: str = ""
 
     @property
     def reads(self) -> Collection[str]:

@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+MACROS = "assets/macros"
 MODELS = "assets/models"
 PIPELINES = "assets/pipelines"
 SEEDS = "assets/seeds"

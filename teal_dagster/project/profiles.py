@@ -40,6 +40,7 @@ class TestListing(TestProfile):
     """A test as a model lists it."""
 
     name: str
+    args: NamedValues = Field(default_factory=dict)
 
     @classmethod
     def from_text(cls, text: str) -> Any:
@@ -52,6 +53,15 @@ class ColumnTest(Section):
     accepted_values: Many[str | None] = ()
     references: str = ""
     severity: AnyCase[Severity] = "error"
+    #: A SQL condition that picks the rows to test.
+    where: str = ""
+
+    @field_validator("where")
+    @classmethod
+    def _is_plain_sql(cls, text: str) -> str:
+        if "{{" in text or "{%" in text:
+            raise ValueError("'where' is plain SQL, not a template. For a template, write a test in assets/tests.")
+        return text.strip()
 
     @classmethod
     def from_text(cls, text: str) -> Any:
@@ -110,6 +120,8 @@ class ModelProfile(Section):
     name: str = ""
     description: str = ""
     connection: str = ""
+    #: With false, the project is loaded without it.
+    enabled: bool = True
     materialization: AnyCase[Kind] = "table"
     primary_key_fields: Many[str] = ()
     indexes: Many[IndexProfile] = ()
@@ -148,7 +160,7 @@ class ModelProfile(Section):
     def over(self, other: ModelProfile) -> ModelProfile:
         """Merge with the profile in the model's file: this one wins for each key, but true wins for the flags."""
         mine = {key: getattr(self, key) for key in self.model_fields_set}
-        flags = {key: getattr(self, key) or getattr(other, key) for key in ("is_data_framed", "persist_inputs")}
+        flags = {key: True for key in ("is_data_framed", "persist_inputs") if getattr(other, key)}
         places = {key: place for key, place in self.places.items() if key.partition("[")[0] in mine}
         return other.model_copy(update=mine | flags | {"places": other.places | places})
 
@@ -190,6 +202,10 @@ class SourceProfile(Section):
 
 class Stage(Section):
     name: str
+    #: Profile keys for each of its models that does not set them.
+    defaults: ModelProfile | None = None
+    #: Whether its models and seeds may lie in subfolders, which are no part of their names.
+    subfolders: bool = False
     models: Many[ListedModel] = ()
 
 

@@ -69,7 +69,7 @@ class _Escaper:
             if whole and piece.launched and value not in self.enclosed and not _PLAIN.fullmatch(piece.text):
                 raise self.refusal(
                     value,
-                    "This value comes from the task name or Input, so outside quotes it must be a plain word or"
+                    "This value comes from the task name, Input or --var, so outside quotes it must be a plain word or"
                     " number. Put the tag between quotes, or print a list's items in a loop.",
                 )
         return self.texts
@@ -134,8 +134,8 @@ class _Escaper:
             if piece.launched:
                 raise self.refusal(
                     value,
-                    "This value comes from the task name or Input, and would open a string or comment. Outside quotes"
-                    " it must be a plain word or number. Put the tag between quotes.",
+                    "This value comes from the task name, Input or --var, and would open a string or comment."
+                    " Outside quotes it must be a plain word or number. Put the tag between quotes.",
                 )
         return False
 

@@ -15,7 +15,7 @@ from teal_dagster.templates.state import current
 from teal_dagster.templates.text import LaunchedStr, Refusal, as_text, copied, launched
 
 UNKNOWN_REF = (
-    "The argument of Ref must be known when the project loads, so it cannot come from Var, ENV or Input."
+    "The argument of Ref must be known when the project loads, so it cannot come from Var, Args, ENV or Input."
     ' Write it out, as in Ref("stage.model").'
 )
 
@@ -89,11 +89,21 @@ WITHOUT_ARGUMENTS: dict[str, Callable[[], object]] = {
     "TaskUUID": lambda: current.get().values.task_uuid,
     "InstanceUUID": lambda: current.get().values.instance_uuid,
     "Input": _input,
+    "Args": lambda: copied(current.get().values.args),
     "Env": lambda: current.get().values.env,
     "PartitionStart": lambda: _partition()[0],
     "PartitionEnd": lambda: _partition()[1],
 }
 OURS: dict[str, Callable[..., object]] = {**WITHOUT_ARGUMENTS, "Ref": _ref, "Source": _source, "ENV": _env, "Var": _var}
+#: For a template that has these names and does not define them.
+DBT_NAMES = {
+    "ref": 'Write Ref("stage.model").',
+    "source": 'Write Source("schema.table").',
+    "var": 'Write Var("name"), and give its default under `vars` in profile.yaml.',
+    "config": 'Write the keys, such as `materialization: view`, between {{ define "profile.yaml" }} and {{ end }}.',
+    "is_incremental": "Write IsIncremental().",
+    "env_var": 'Write ENV("NAME", "default").',
+}
 GLOBALS: dict[str, Callable[..., object]] = {
     **OURS,
     "range": tracked("range", _range),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, MappingView
+from collections.abc import Callable, Mapping, MappingView
 from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
@@ -149,5 +149,17 @@ def _compile(file: str, skeleton: str) -> CodeType:
 
 def load(file: str) -> jinja2.Template:
     """Return one of the current rendering's files. It is made anew, since Jinja keeps an import's variables on it."""
-    code = _compile(file, current.get().sources[file].skeleton)
-    return jinja2.Template.from_code(SANDBOX, code, SANDBOX.globals)
+    rendering = current.get()
+    code = _compile(file, rendering.sources[file].skeleton)
+    return jinja2.Template.from_code(SANDBOX, code, rendering.globals or SANDBOX.globals)
+
+
+def define_macros(files: Mapping[str, str]) -> None:
+    """Give every file of the current rendering these macros, each named with the key of its source."""
+    names = current.get().globals = dict(SANDBOX.globals)
+    for name, file in files.items():
+        template = load(file)
+        # Shared, so that a macro finds those that are defined after it.
+        context = template.new_context(names, shared=True)
+        list(template.root_render_func(context))
+        names[name] = context.vars[name]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 from teal_dagster.templates.source import Source
 from teal_dagster.templates.text import Refusal
@@ -33,6 +34,8 @@ class Values:
     instance_uuid: str
     env: str = ""
     input: object = None
+    #: Of a test's listing.
+    args: Mapping[str, object] = field(default_factory=dict)
     #: What the launcher put in place of declared variables.
     variables: Mapping[str, object] = field(default_factory=dict)
     partition: tuple[str, str] | None = None
@@ -47,6 +50,7 @@ class Rendering:
     refs: Mapping[str, object]
     variables: Mapping[str, object]  # as declared
     input: object = None
+    globals: dict[str, Any] | None = None  # with the project's macros, if any are called
     has_read_env: bool = False
     depth: int = 0
     steps: float = 0

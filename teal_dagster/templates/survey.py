@@ -10,7 +10,8 @@ from jinja2.visitor import NodeVisitor
 
 from teal_dagster.errors import Place, Problem, did_you_mean
 from teal_dagster.templates.constants import Known, Macro, Position, Scope, evaluate, union
-from teal_dagster.templates.functions import GLOBALS, OURS, SOURCE_PREFIX, UNKNOWN_REF, WITHOUT_ARGUMENTS
+from teal_dagster.templates.functions import DBT_NAMES, GLOBALS, OURS, SOURCE_PREFIX, UNKNOWN_REF, WITHOUT_ARGUMENTS
+from teal_dagster.templates.macros import Macros
 from teal_dagster.templates.sandbox import SANDBOX, TOO_DEEP, parse
 from teal_dagster.templates.source import REF_SLOT, VERBATIM_HINT, Source
 from teal_dagster.templates.state import MAX_DEPTH, MAX_STEPS
@@ -26,16 +27,19 @@ TOO_NESTED = "The template nests too deeply. Split the expression, or move a par
 Finder = Callable[[str, str], Source]
 
 
-def survey(source: Source, find: Finder) -> Survey:
-    quick = Survey(source, find, follow=False)
-    return Survey(source, find, follow=True) if quick.needs_following else quick
+def survey(source: Source, find: Finder, library: Macros) -> Survey:
+    quick = Survey(source, find, library, follow=False)
+    return Survey(source, find, library, follow=True) if quick.needs_following else quick
 
 
 class Survey(NodeVisitor):
     """One walk over all branches. With `follow`, it walks a loop for each item and a macro for each call."""
 
-    def __init__(self, source: Source, find: Finder, follow: bool) -> None:
-        self.find, self.follow = find, follow
+    def __init__(self, source: Source, find: Finder, library: Macros, follow: bool) -> None:
+        self.find, self.library, self.follow = find, library, follow
+        #: For each of the project's macros that it uses, the key of its source.
+        self.macro_files: dict[str, str] = {}
+        self.project_macros: Scope = ChainMap()
         self.needs_following = False
         self.refs: dict[str, Place] = {}
         #: For each of the refs, the column given as `since`, or "".
@@ -134,11 +138,32 @@ class Survey(NodeVisitor):
             self.names.setdefault(name, position.source.place(node.lineno))
         elif name in OURS:
             self.problem(node, position, f"{name} must be called, as in {_USAGE[name][1]}.")
-        elif name not in position.scope and name not in GLOBALS:
-            remedy = did_you_mean(
-                name, [*position.scope, *GLOBALS], "Set it with {% set %}, or quote it if it is text."
-            )
+        elif self.is_defined(node, position):
+            return
+        elif name in DBT_NAMES:
+            self.problem(node, position, f"'{name}' is not defined: that is dbt's spelling. {DBT_NAMES[name]}")
+        else:
+            known = [*position.scope, *GLOBALS, *self.library.by_name]
+            remedy = did_you_mean(name, known, "Set it with {% set %}, or quote it if it is text.")
             self.problem(node, position, f"'{name}' is not defined.{remedy}")
+
+    def is_defined(self, node: nodes.Name, position: Position) -> bool:
+        """A name that the template lacks may be one of the project's macros, which is then taken in."""
+        name = node.name
+        if name in position.scope or name in GLOBALS:
+            return True
+        if name not in self.library.by_name:
+            return False
+        if name not in self.macro_files:
+            source, *others = self.library.by_name[name]
+            for other in others:
+                places = f"{source.place(1)} and {other.place(1)}"
+                self.problem(node, position, f"The macro '{name}' is defined at both {places}. Rename one.")
+            key = self.macro_files[name] = f"{source.file}#{name}"
+            self.sources[key] = source
+            self.file(Position(key, source, self.project_macros))
+        position.scope.maps[-1][name] = self.project_macros.get(name)
+        return True
 
     def visit_Call(self, node: nodes.Call, position: Position) -> None:
         name = node.node.name if isinstance(node.node, nodes.Name) else ""
@@ -191,7 +216,8 @@ class Survey(NodeVisitor):
             remedy = did_you_mean(node.name, choices, f"The {kind}s are {', '.join(choices)}.")
             self.problem(node, position, f"Unknown {kind} '{node.name}'.{remedy}")
         if isinstance(node.node, nodes.Name) and node.name in ("defined", "undefined"):
-            position.scope.setdefault(node.node.name, None)
+            if not self.is_defined(node.node, position):
+                position.scope[node.node.name] = None
         elif isinstance(node.node, nodes.Name) and node.name in ("d", "default", "default:"):
             self.walk([node.node], position.inner({node.node.name: None}))
             self.walk(node.iter_child_nodes(exclude=("node",)), position)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import posixpath
 import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +15,9 @@ import jinja2
 from teal_dagster.errors import Place, Problem, ProjectError, TealError
 from teal_dagster.templates.escaping import escaped
 from teal_dagster.templates.functions import unknown_variable
+from teal_dagster.templates.macros import Macros
 from teal_dagster.templates.output import collect
-from teal_dagster.templates.sandbox import load
+from teal_dagster.templates.sandbox import define_macros, load
 from teal_dagster.templates.source import Source, split
 from teal_dagster.templates.state import Rendering, Values, current
 from teal_dagster.templates.survey import TOO_NESTED, survey
@@ -66,6 +68,7 @@ class Template:
     _sources: Mapping[str, Source] = field(repr=False)
     _links: Mapping[tuple[str, str], str] = field(repr=False)
     _variables: Mapping[str, object] = field(repr=False)
+    _macros: Mapping[str, str] = field(repr=False)
 
     @property
     def plain_texts(self) -> list[Piece]:
@@ -79,6 +82,8 @@ class Template:
         rendering = Rendering(values, self._sources, self._links, self.refs, self._variables)
         token = current.set(rendering)
         try:
+            if self._macros:
+                define_macros(self._macros)
             template = load("")
             pieces = collect(template.root_render_func(template.new_context())).pieces  # type: ignore[arg-type]
             pieces = escaped(pieces, values.dialect)
@@ -123,9 +128,16 @@ def _naming(file: str, problems: Iterable[Problem]) -> tuple[Problem, ...]:
 class Templates:
     """The templates of one project. `read` gives a file's text by its relative path, or raises ProjectError."""
 
-    def __init__(self, root: Path, read: Callable[[str], str], variables: Mapping[str, object] | None = None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        read: Callable[[str], str],
+        variables: Mapping[str, object] | None = None,
+        macro_files: Sequence[str] = (),
+    ) -> None:
         """Without `variables`, the names that are given to Var are not checked."""
         self._variables = variables
+        self._macros = Macros(lambda: self._readable(macro_files))
         self._root = root.resolve()
         self._read = read
         self._included: dict[str, Source] = {}  # threads may both fill an entry, with equal values
@@ -133,7 +145,7 @@ class Templates:
     def parse(self, file: str, text: str) -> Template:
         """Return the template. Its mistakes are in `problems`, and are not raised."""
         source = split(file, text)
-        found = survey(source, self._find)
+        found = survey(source, self._find, self._macros)
         for name, place in found.variables.items():
             if self._variables is not None and name not in self._variables:
                 found.problems.add(Problem(place, unknown_variable(name, self._variables)))
@@ -150,8 +162,15 @@ class Templates:
             problems=_naming(file, found.problems),
             _sources=found.sources,
             _links=found.links,
+            _macros=found.macro_files,
             _variables=self._variables or {},
         )
+
+    def _readable(self, files: Iterable[str]) -> Iterator[Source]:
+        for file in files:
+            # The caller reports a file that cannot be read.
+            with suppress(ProjectError):
+                yield split(file, self._read(file))
 
     def _find(self, name: str, including: str) -> Source:
         reasons = []

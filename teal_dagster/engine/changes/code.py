@@ -59,7 +59,11 @@ def code_of(project: Project, node: Model | Check, task: Task) -> Code:
         return Code(digest(node.name))
     if isinstance(node, ColumnCheck):
         is_scd2 = project.models[node.model].profile.strategy == "scd2"
-        return Code(digest(node.column, node.rule, node.values, node.parent, node.parent_column, is_scd2))
+        # The condition may read the clock or another table.
+        picked = [f"SELECT 1 WHERE (\n{node.where}\n)"] if node.where else []
+        return Code(
+            digest(node.column, node.rule, node.values, node.parent, node.parent_column, is_scd2, *picked), picked
+        )
     profile = (
         node.profile.model_dump_json(exclude=_NOT_SHAPING, exclude_defaults=True) if isinstance(node, Model) else ""
     )

@@ -16,6 +16,11 @@ from teal_dagster.project.model import VALID_TO, Model
 from teal_dagster.project.resolver import Relation
 
 
+def picked_rows(rows: str, check: ColumnCheck) -> str:
+    # On lines of its own, since it may end in a comment.
+    return f"SELECT * FROM {rows} AS t WHERE (\n{check.where}\n)"
+
+
 class ColumnTests:
     def __init__(self, session: Session, model: Model, locate: Callable[[str], tuple[Model, Relation]]) -> None:
         """`locate` says where a model's rows can be read in this session."""
@@ -36,6 +41,8 @@ class ColumnTests:
 
     def failing_rows(self, check: ColumnCheck) -> str:
         rows = self._rows(self.model.name)
+        if check.where:
+            rows = f"({picked_rows(rows, check)})"
         if check.rule == "unique":
             name, key = self._name(check), self._exact(check)
             shown = name if key == name else f"min({self.session.as_text(name)})"
@@ -103,6 +110,8 @@ class ColumnTests:
         return literals
 
     def _count(self, check: ColumnCheck) -> str | None:
+        if check.where:
+            return None
         if check.rule == "unique":
             return f"count({self._name(check)}) - count(DISTINCT {self._exact(check)})"
         return None if check.rule == "references" else f"count(CASE WHEN {self._is_bad(check)} THEN 1 END)"
