@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 from teal_dagster.backends.draft import Draft
@@ -81,6 +81,18 @@ class AsideDraft(Draft, ABC):
     def replace_view(self, query: str) -> None:
         self.relation = self.scratch("new")
         self.session.execute(f"CREATE VIEW {self.sql} AS {query}")
+
+    def move_table(self, to: Relation, indexes: Mapping[str, str]) -> None:
+        # The indexes first, so that nothing is left to do once the table has its new name.
+        self.rename_indexes(indexes)
+        self.session.execute(f"RENAME TABLE {self.sql} TO {self.session.sql(to)}")
+
+    def rename_indexes(self, names: Mapping[str, str]) -> None:
+        quote = self.session.quote
+        for old in (
+            index.name for index in self.session.indexes(self.target) if names.get(index.name, index.name) != index.name
+        ):
+            self.session.execute(f"ALTER TABLE {self.sql} RENAME INDEX {quote(old)} TO {quote(names[old])}")
 
     def drop_scratch(self) -> None:
         for purpose in ("new", "old"):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 from teal_dagster.backends.session import RelationKind, Session
 from teal_dagster.backends.types import Column
@@ -55,6 +56,28 @@ class Draft:
     def drop(self) -> None:
         if self.stored:
             self.session.execute(f"DROP {self.stored.upper()} {self.sql}")
+
+    def move(self, to: Relation, indexes: Mapping[str, str]) -> None:
+        """Give it another schema and name, and its indexes their new names. A view may be dropped instead.
+
+        Without transactional DDL, a second call must finish what a killed one began.
+        """
+        if self.stored == "table":
+            self.move_table(to, indexes)
+        else:
+            self.drop()
+
+    def move_table(self, to: Relation, indexes: Mapping[str, str]) -> None:
+        """Standard SQL cannot rename, so this copies."""
+        found, copy = self.session.indexes(self.target), open_draft(self.session, to)
+        with copy.publishing():
+            self.copy_into(copy)
+            self.drop()
+            for index in found:
+                copy.create_index(replace(index, name=indexes.get(index.name, index.name)))
+
+    def copy_into(self, other: Draft) -> None:
+        other.clone(self.target)
 
     def truncate(self) -> None:
         self.session.execute(f"TRUNCATE TABLE {self.sql}")

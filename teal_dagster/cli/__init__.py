@@ -15,6 +15,7 @@ from teal_dagster.cli.gen import clean_command, gen_command
 from teal_dagster.cli.history import history_command
 from teal_dagster.cli.init import init_command
 from teal_dagster.cli.options import print_error
+from teal_dagster.cli.prune import prune_command
 from teal_dagster.cli.remove import drop_command, truncate_command
 from teal_dagster.cli.run import run_command, test_command
 from teal_dagster.cli.show import show_command
@@ -48,6 +49,7 @@ class _Commands(click.Group):
         env_command,
         drop_command,
         truncate_command,
+        prune_command,
         ui_command,
         history_command,
         gen_command,

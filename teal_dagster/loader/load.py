@@ -12,6 +12,7 @@ from teal_dagster.loader.checks import CheckPlanner, with_blocking_upstreams
 from teal_dagster.loader.disabled import still_needed
 from teal_dagster.loader.files import files_under, project_root, read_text
 from teal_dagster.loader.implicit_refs import with_implicit_refs
+from teal_dagster.loader.renames import check_renames
 from teal_dagster.loader.sources import check_sources, read_sources, with_source_rules
 from teal_dagster.project.connections import FILES_CONNECTION, ConfigFile, Connection, in_memory, read_connections
 from teal_dagster.project.findings import Findings
@@ -116,6 +117,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     rules.check_triggers(project, findings)
     if not findings.errors:
         check_sources(project, findings)
+        check_renames(project, findings)
         rules.check_copy_names(project, findings)
         for model in models.values():
             combinations.check_support(project, model, findings)

@@ -13,7 +13,9 @@ from teal_dagster.engine.diff.compare import compare
 from teal_dagster.engine.diff.results import TableDiff
 from teal_dagster.engine.environments import Comparison
 from teal_dagster.engine.failures import errors_in
+from teal_dagster.engine.renames import in_production
 from teal_dagster.engine.run import Notify, Run
+from teal_dagster.engine.state.identity import home_connection
 from teal_dagster.engine.task import Task
 from teal_dagster.engine.transfer.rows import Rows
 from teal_dagster.engine.transfer.upstreams import upstream_of
@@ -49,13 +51,22 @@ def diff_environment(
     models = [model for model in comparison.models if model.name in chosen]
     with Run(project.production, task) as production, Run(placed, task) as environment:
         found = [
-            _diff(model.name, (production, model), (environment, model), key, notify)
+            _diff(model.name, (production, _as_stored(production, model, notify)), (environment, model), key, notify)
             for model in models
             if model.name not in placed.borrowed
         ]
     unbuilt = ", ".join(model.name for model in models if model.name in placed.borrowed & comparison.affected)
     notes = [f"Not compared, since the environment has not built them from this code: {unbuilt}."] if unbuilt else []
     return DiffReport("production", project.env, [one for one in found if one], notes)
+
+
+def _as_stored(production: Run, model: Model, notify: Notify) -> Model:
+    """Production may still have a renamed model under its former name."""
+    home = home_connection(production.project, model)
+    if not (model.former and production.backend(home).exists()):
+        return model
+    with production.session(home, notify) as session:
+        return in_production(production.project, session, model)
 
 
 def diff_models(run: Run, first: Model, second: Model, key: Sequence[str], notify: Notify) -> DiffReport:

@@ -41,7 +41,9 @@ def remove(run: Run, model: Model, notify: Notify, *, rows_only: bool) -> bool:
             if record:
                 tombstones = [record.tombstones.table] if record.tombstones else []
                 # The record stays: its next rows are no news to consumers, and it is owed all of its producers'.
-                emptied = record.changed(code_version="", emptied=True, fingerprint=None, tombstones=None)
+                emptied = record.changed(
+                    code_version="", emptied=True, fingerprint=None, tombstones=None, dropped=not rows_only
+                )
                 records.write(session, relation, emptied, record)
                 for name in record.side_tables if draft.stored == "view" else tombstones:
                     open_draft(session, bookkeeping_table(name, relation.env)).drop()

@@ -22,6 +22,16 @@ def bookkeeping_table(name: str, env: str) -> Relation:
     return Relation(in_env(BOOKKEEPING_SCHEMA, env), name, env)
 
 
+def side_table_name(purpose: str, *models: str) -> str:
+    names = " ".join(models).lower()
+    readable = re.sub(r"[^a-z0-9]", "_", names)[:40]
+    return f"{purpose}_{readable}_{hashlib.sha256(names.encode()).hexdigest()[:10]}"
+
+
+def tombstone_index_stem(table: str) -> str:
+    return f"deleted_{hashlib.sha256(table.encode()).hexdigest()[:16]}"
+
+
 @dataclass(frozen=True)
 class Relation:
     """A table or view, by the names under which it is stored. A temporary one has no schema."""
@@ -78,7 +88,4 @@ class Resolver:
         return bookkeeping_table(f"tests of {project}", self.env)
 
     def _side_table(self, purpose: str, *models: Model) -> Relation:
-        names = " ".join(model.name for model in models).lower()
-        readable = re.sub(r"[^a-z0-9]", "_", names)[:40]
-        name = f"{purpose}_{readable}_{hashlib.sha256(names.encode()).hexdigest()[:10]}"
-        return bookkeeping_table(name, self.env_of(models[0]))
+        return bookkeeping_table(side_table_name(purpose, *(model.name for model in models)), self.env_of(models[0]))

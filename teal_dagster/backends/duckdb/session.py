@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _STREAM = Relation(None, "_teal_stream")
 _LASTING = re.compile("S3_|HTTP|AZURE_|PG_|MYSQL_|SQLITE_|GLOBAL")
 _UNTYPED = '"NULL"'
+_BEFORE_COLUMNS = re.compile(r'(?:"[^"]*"|[^"(])+')
 # DuckDB sizes a batch only by its rows, so it gives this many where they may be wide.
 _FETCH_ROWS = 1024
 
@@ -55,6 +56,12 @@ class DuckDBDraft(Draft):
         for name, _, _, definition in indexes:
             if name not in dropped_indexes:
                 session.execute(definition)
+
+    def copy_into(self, other: Draft) -> None:
+        """From the table's own definition, which has its constraints, defaults and collations."""
+        definition = self.session.table_definition(self.target)
+        self.session.execute(f"CREATE TABLE {other.sql}{_BEFORE_COLUMNS.sub('', definition, count=1)}")
+        self.session.execute(f"INSERT INTO {other.sql} SELECT * FROM {self.sql}")
 
     def merge(self, columns: Sequence[Column], keys: Sequence[Column], query: str) -> None:
         quote = self.session.quote
@@ -199,6 +206,9 @@ class DuckDBSession(Session):
     def type_of(self, name: str) -> SqlType:
         with self.running(name), self.cursor.cursor() as outside_transaction:
             return types.shared_type(outside_transaction.sqltype(name))
+
+    def table_definition(self, relation: Relation) -> str:
+        return str(self.value(f"SELECT sql FROM duckdb_tables() WHERE {self._naming(relation, 'table_name')}"))
 
     def index_rows(self, relation: Relation) -> list[tuple[Any, ...]]:
         return self.rows(

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.postgres.base_session import PostgresBaseSession
 from teal_dagster.backends.postgres.dependents import Grants, dependent_views, view_options, views_set_aside
 from teal_dagster.backends.postgres.locks import retry_on_lock
-from teal_dagster.backends.session import subquery
+from teal_dagster.backends.session import subquery, temporary_name
 from teal_dagster.backends.types import Column
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Index
@@ -29,6 +29,29 @@ class PostgresDraft(Draft):
             self._locking(super().drop)
         if self.stored == "view" and self.target.env:
             self.session.execute(f"DROP FUNCTION IF EXISTS {self._function}")
+
+    def move(self, to: Relation, indexes: Mapping[str, str]) -> None:
+        session = self.session
+
+        def rename(kind: str, schema: str | None, old: str, new: str) -> None:
+            session.execute(f"ALTER {kind} {session.sql(Relation(schema, old))} RENAME TO {session.quote(new)}")
+
+        def change() -> None:
+            # By way of spare names, since the old ones may be taken in the new schema, and the new ones in the old.
+            found = [index.name for index in session.indexes(self.target) if index.name in indexes]
+            spare = temporary_name()
+            names = [("TABLE", self.target.name, spare, to.name)]
+            names += [("INDEX", name, temporary_name(), indexes[name]) for name in found]
+            for kind, old, between, _ in names:
+                rename(kind, self.target.schema, old, between)
+            if to.schema != self.target.schema:
+                table = session.sql(Relation(self.target.schema, spare))
+                session.execute(f"ALTER TABLE {table} SET SCHEMA {session.quote(to.schema or '')}")
+            for kind, _, between, new in names:
+                rename(kind, to.schema, between, new)
+
+        if self.stored:
+            self._locking(change)
 
     def truncate(self) -> None:
         self._locking(super().truncate)

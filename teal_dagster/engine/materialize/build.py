@@ -13,6 +13,7 @@ from teal_dagster.engine.checks.runner import require_passed, run_checks
 from teal_dagster.engine.failures import errors_in
 from teal_dagster.engine.materialize.base import BuildRequest, Materializer
 from teal_dagster.engine.metadata.relative_paths import may_open_paths
+from teal_dagster.engine.renames import finish_renames
 from teal_dagster.engine.results import BuildResult
 from teal_dagster.engine.run import Run
 from teal_dagster.engine.working_directory import needing_folder
@@ -27,6 +28,8 @@ def build(run: Run, request: BuildRequest, log: logging.Logger) -> BuildResult:
     if model.name in run.task.full_refresh and model.why_not_refreshed and not run.project.env:
         log.warning(f"The full refresh leaves the rows of {model.name} as they are: {model.why_not_refreshed}.")
     with errors_in(model.file), needing_folder(may_open_paths(run.project, [model, *request.blocking_checks])):
+        # Also of what it reads, whose own step may come later, or not at all.
+        finish_renames(run, [model.name, *model.upstreams], log.warning)
         result, more_wait = _build_once(run, request, log)
         while more_wait:
             last, more_wait = _build_once(run, replace(request, earlier_tries=frozenset()), log)

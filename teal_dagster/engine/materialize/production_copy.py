@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from teal_dagster.backends.draft import open_draft
 from teal_dagster.backends.session import Session
+from teal_dagster.engine.renames import as_renamed, in_production, side_table_names
 from teal_dagster.engine.state import records
 from teal_dagster.engine.state.identity import new_record
 from teal_dagster.engine.state.record import Record
@@ -44,15 +45,21 @@ def _copy(project: Project, session: Session, model: Model) -> tuple[Record, tup
     """Return production's record of the rows that were copied, and the side tables."""
     theirs, ours = project.production.resolver, project.resolver
     for _ in range(_TRIES):
-        record = records.peek(session, theirs.relation(model))
-        if session.kind(theirs.relation(model)) == "table" or not model.is_incremental:
-            _clone(session, theirs.relation(model), ours.relation(model))
+        source = in_production(project, session, model)
+        relation, renamed = theirs.relation(source), side_table_names(theirs, source, model)
+        record = records.peek(session, relation)
+        if session.kind(relation) == "table" or not model.is_incremental:
+            _clone(session, relation, ours.relation(model))
         # The other side tables are written anew by every build.
-        names = [theirs.batches_table(model).name] if record.batch_log else []
+        names = [theirs.batches_table(source).name] if record.batch_log else []
         names += [record.tombstones.table] if record.tombstones else []
-        cloned = [one for one in names if _clone(session, bookkeeping_table(one, ""), bookkeeping_table(one, ours.env))]
-        if records.peek(session, theirs.relation(model)) == record:
-            return record, tuple(cloned)
+        cloned = [
+            renamed[one]
+            for one in names
+            if _clone(session, bookkeeping_table(one, ""), bookkeeping_table(renamed[one], ours.env))
+        ]
+        if records.peek(session, relation) == record and in_production(project, session, model) is source:
+            return record if source is model else as_renamed(record, theirs, source, model), tuple(cloned)
     raise TealError(f"Production kept writing to {model.name} while it was being copied. Run again.")
 
 

@@ -6,7 +6,6 @@ build, and count only once the record, which is published with the rows, has tha
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -22,6 +21,7 @@ from teal_dagster.errors import TealError
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import IndexProfile, ModelProfile
+from teal_dagster.project.resolver import tombstone_index_stem
 
 _BUILD = "_teal_build"
 
@@ -92,6 +92,5 @@ class Tombstones:
         profile = ModelProfile(primary_key_fields=(*keys, _BUILD)).model_copy(
             update={"indexes": indexes, "places": places}
         )
-        name = f"deleted_{hashlib.sha256(self.table.name.encode()).hexdigest()[:16]}"
-        model = replace(self.model, table=name, profile=profile)
+        model = replace(self.model, table=tombstone_index_stem(self.table.name), profile=profile)
         return Append(draft, model, Indexes(draft, model, Indexes(draft, model, {}).state))

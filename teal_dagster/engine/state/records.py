@@ -91,6 +91,11 @@ def write(session: Session, relation: Relation, record: Record, before: Record |
     session.put(table(relation.env), _key(session, relation), values, replacing=before is not None)
 
 
+def delete(session: Session, relation: Relation) -> None:
+    """Called under the model's lock."""
+    session.execute(f"DELETE FROM {session.sql(table(relation.env))} WHERE model = {_key(session, relation)}")
+
+
 def _key(session: Session, relation: Relation) -> str:
     return session.literal(key(relation))
 

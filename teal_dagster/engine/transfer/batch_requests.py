@@ -46,7 +46,8 @@ def next_delivery(store: BatchStore, request: BatchRequest) -> Delivery:
     from_nothing = request.missing or request.starts_over
     if log is None:
         return Delivery(EVERYTHING if from_nothing or relayed else 0, 0)
-    earlier = (request.received[name] for name in log.former_names if name in request.received)
+    former = (name for name in log.former_names if name not in store.project.models)
+    earlier = (request.received[name] for name in former if name in request.received)
     request = replace(request, receipt=request.receipt or next(earlier, None))
     start, end = EVERYTHING if from_nothing else _last_received(store, log, request), log.batch
     starts_over = start == EVERYTHING and (from_nothing or log.rebuilt or bool(request.receipt))

@@ -38,7 +38,13 @@ class BatchStore:
         self.log = record.batch_log if record else None
         if self.log:
             # Format 1 knew consumers by name alone.
-            named = {self.keys.get(key, key): one for key, one in self.log.subscriptions.items()}
+            current = dict(self.keys)
+            for one in (one for one in consumers if one.former):
+                key, former = self.keys[one.name], one.profile.renamed_from
+                current |= dict.fromkeys((former, former + key.removeprefix(one.name)), key)
+            # Of two entries for one consumer, the one that is owed more counts.
+            known = sorted(self.log.subscriptions.items(), key=lambda item: -item[1].batch)
+            named = {current.get(key, key): one for key, one in known}
             self.log = self.log.changed(subscriptions=named)
 
     def position(self, consumer: Model) -> int | None:
@@ -60,6 +66,7 @@ class BatchStore:
             pruned=batch - 1 if query else batch,
             tokens={batch: new_token()},
             subscriptions=owed,
+            former_names=self.log.former_names if self.log else (),
         )
 
     def add_batch(self, query: str | None) -> BatchLog:

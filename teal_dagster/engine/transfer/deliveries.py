@@ -77,7 +77,13 @@ class Deliveries:
 
     def receipts(self, before: Record) -> dict[str, Receipt]:
         """Return what the consumer has received, once the rows that it took are stored."""
-        earlier = {name: one for name, one in before.received.items() if self.how.get(name) is Handover.NEW_ROWS}
+        producers = [self.project.models[name] for name, how in self.how.items() if how is Handover.NEW_ROWS]
+        earlier = {
+            producer.name: before.received[name]
+            for producer in producers
+            for name in (producer.profile.renamed_from, producer.name)
+            if name in before.received
+        }
         return earlier | {name: delivery.receipt for name, delivery in self.taken.items() if delivery.receipt}
 
     def acknowledge(self) -> None:

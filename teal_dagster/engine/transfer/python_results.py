@@ -82,7 +82,7 @@ class PythonResult:
     @contextmanager
     def draft(self, value: object) -> Iterator[tuple[ResultDraft, SavedResult]]:
         """Write a file that no record names yet."""
-        store, path = self.run.result_store, f"{self._stem()}.{new_token()}.arrow"
+        store, path = self.run.result_store, f"{self._stem(self.model)}.{new_token()}.arrow"
         with self.run.draft_result(path, value) as draft:
             kind: ResultKind = "frame" if draft.is_frame else "none" if value is None else "value"
             base = store.folder if store.is_local else ""
@@ -91,7 +91,9 @@ class PythonResult:
     def remove_others(self, current: SavedResult | None) -> bool:
         """Called under the model's lock. Return whether there was a result of format 1."""
         store = self.run.result_store
-        store.remove_all(f"{self._stem()}.{'?' * len(new_token())}.arrow", but=current.path if current else "")
+        for model in filter(None, (self.model, self.model.former)):
+            pattern = f"{self._stem(model)}.{'?' * len(new_token())}.arrow"
+            store.remove_all(pattern, but=current.path if current else "")
         return self._remove_format_1()
 
     def _remove_format_1(self) -> bool:
@@ -112,9 +114,9 @@ class PythonResult:
             self.remove_others(None)
         return True
 
-    def _stem(self) -> str:
+    def _stem(self, model: Model) -> str:
         folder = f"{quote(self.project.name, safe='')}/{database_id(self.project, self.connection)}"
-        return f"{in_env(folder, self.relation.env)}/{quote(self.model.name, safe='')}"
+        return f"{in_env(folder, self.relation.env)}/{quote(model.name, safe='')}"
 
     def _databases(self) -> dict[str, str]:
         others = self.project.connections.keys() - {self.connection}
