@@ -62,7 +62,7 @@ def test_variables_reach_python_changed_and_dagsters_launchers(duck):
     duck.profile["vars"] = {"n": 1}
     duck.model("s.a", "select {{ Var('n') }} as n")
     duck.model("s.b", "select 1 as n")
-    duck.python_model("s.p", "return pd.DataFrame({'n': [ctx.vars['n'] + 1]})", inputs=["s.b"])
+    duck.python_model("s.p", "return pd.DataFrame({'n': [ctx.vars['n'] + 1]})", inputs=["s.b"], raw_upstreams=["s.b"])
     duck.run("--changed")
     assert set(duck.statuses("--changed", "--var", "n=1").values()) == {"unchanged"}
     assert duck.statuses("--changed", "--var", "n=5") == {"s.a": "ok", "s.b": "unchanged", "s.p": "ok"}
