@@ -102,7 +102,9 @@ def _leftovers(project: Project, session: Session) -> Iterator[Leftover]:
         name = f"{schema.removesuffix(in_env('', project.env))}.{table}"
         is_others = is_replaced(session, relation, record) or is_source(project, session, relation)
         has_relation = bool(session.kind(relation)) and not is_others
-        doubt = _doubt(project, name, record) or (has_relation and _doubt_of_rows(session, relation, record)) or ""
+        doubt = (
+            _doubt(project, name, record) or (has_relation and _doubt_of_rows(project, session, relation, record)) or ""
+        )
         yield Leftover(name, here, relation, record, has_relation, doubt)
 
 
@@ -116,10 +118,10 @@ def _doubt(project: Project, name: str, record: Record) -> str:
     return "its rename is not finished" if record.moving_to else ""
 
 
-def _doubt_of_rows(session: Session, relation: Relation, record: Record) -> str:
+def _doubt_of_rows(project: Project, session: Session, relation: Relation, record: Record) -> str:
     if record.materialization not in ("table", "view", "seed"):
         return "it may hold history"
-    return "it has changed since it was built" if is_altered(session, relation, record) else ""
+    return "it has changed since it was built" if is_altered(project, session, relation, record) else ""
 
 
 def _has_file(root: Path, name: str) -> bool:
