@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from teal_dagster.operations.authoring import texts
+from teal_dagster.operations.authoring import schemas, texts
 from teal_dagster.operations.authoring.generated import DEFINITIONS, DOCKERFILE, GRAPH, README
 from teal_dagster.operations.explain import plan_of
 from teal_dagster.project.project import Project
@@ -20,3 +20,4 @@ def generate(project: Project) -> Iterator[str]:
         DOCKERFILE: texts.dockerfile(project),
     }.items():
         yield file.write(project.root, text)
+    yield from schemas.refresh(project.root)

@@ -166,6 +166,11 @@ def _read_connection(entry: _Entry, root: Path, findings: Findings) -> Connectio
     return Connection(entry.name, entry.type, backend, config, (entry.type, config.address(root)), entry.at())
 
 
+def config_classes() -> dict[str, type[ConnectionConfig]]:
+    """Return the class of `config` for each type of connection."""
+    return {name: _backends()[name].load().Config for name in sorted(_backends().names)}
+
+
 @cache
 def _backends() -> EntryPoints:
     return entry_points(group=ENTRY_POINT_GROUP)

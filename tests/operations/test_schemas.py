@@ -1,0 +1,55 @@
+"""The JSON Schemas that `init` and `gen` write."""
+
+import json
+import re
+
+import pytest
+import yaml
+from code_blocks import BLOCK
+from jsonschema import Draft7Validator
+from workspace import REPOSITORY, Workspace
+
+from teal_dagster.operations.authoring.schemas import schemas
+
+SCHEMAS = schemas()
+
+
+def mistakes(schema, text):
+    Draft7Validator.check_schema(schema)
+    # An editor reads a date as text.
+    document = json.loads(json.dumps(yaml.safe_load(text), default=str))
+    return [error.message for error in Draft7Validator(schema).iter_errors(document)]
+
+
+def test_each_yaml_file_of_the_starter_names_a_schema_that_it_fits_and_gen_refreshes(tmp_path):
+    starter = Workspace.__new__(Workspace)
+    starter.root = tmp_path
+    starter.cli("init")
+    for file in tmp_path.rglob("*.yaml"):
+        path = file.parent / re.match(r"# yaml-language-server: \$schema=(.+)", file.read_text())[1]
+        assert not mistakes(json.loads(path.read_text()), file.read_text())
+    starter.write(".schemas/profile.json", "{}")
+    assert re.findall(r"\.schemas/\S+", starter.cli("gen")) == [".schemas/profile.json"]
+    assert json.loads((tmp_path / ".schemas/profile.json").read_text()) == SCHEMAS["profile"]
+
+
+def test_the_example_and_the_docs_fit():
+    files = [(file.name, file.read_text()) for file in REPOSITORY.glob("example_project/*.yaml")]
+    files += [block[1:] for page in REPOSITORY.glob("docs/*.md") for block in BLOCK.findall(page.read_text())]
+    fitting = [(SCHEMAS[name[:-5]], text) for name, text in files if name in ("config.yaml", "profile.yaml")]
+    assert len(fitting) > 2
+    assert [mistake for schema, text in fitting for mistake in mistakes(schema, text)] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "right", "wrong"),
+    [
+        ("profile", "models: {stages: [{name: s, defaults: {materialization: X}}]}", "view", "veiw"),
+        ("profile", "models: {stages: [{name: s, models: [{name: 1, X: a, tests: [t]}]}]}", "tags", "places"),
+        ("config", "connections: [{name: a, type: postgres, config: {X: 1}}]", "password", "path"),
+        ("config", "connections: [{name: a, type: X}]", "duckdb", "duck"),
+    ],
+)
+def test_a_mistake_is_found(name, text, right, wrong):
+    assert not mistakes(SCHEMAS[name], text.replace("X", right))
+    assert mistakes(SCHEMAS[name], text.replace("X", wrong))
