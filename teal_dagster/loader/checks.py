@@ -79,6 +79,7 @@ class CheckPlanner:
         args = listing.args if isinstance(listing, TestListing) else {}
         return SqlCheck(
             name=_name_with(test.name, args),
+            test=test.name,
             args=args,
             model=model,
             template=test.template,

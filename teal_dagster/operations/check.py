@@ -11,6 +11,7 @@ from functools import partial
 
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
+from teal_dagster.engine.checks.column_tests import picked_rows
 from teal_dagster.engine.columns import find_column, index_field, named_column
 from teal_dagster.engine.declared_types import declared_type
 from teal_dagster.engine.materialize.change_feed import check_delete_when, latest_column
@@ -24,7 +25,7 @@ from teal_dagster.engine.transfer.python_results import PythonResult
 from teal_dagster.engine.working_directory import working_in
 from teal_dagster.errors import DatabaseError, Place, Problem, ProjectError, TealError
 from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
-from teal_dagster.project.findings import Findings
+from teal_dagster.project.findings import Findings, mistake
 from teal_dagster.project.handover import handovers
 from teal_dagster.project.loaded import SeedModel
 from teal_dagster.project.model import VALID_FROM, VALID_TO, Model, SqlModel
@@ -165,6 +166,18 @@ class Binder:
             named_column(check.parent_column, self._shape(check.parent).columns, "references", check.place)
         else:
             self._shape(check.model)
+        if isinstance(check, ColumnCheck) and check.where:
+            self._bind_where(check)
+
+    def _bind_where(self, check: ColumnCheck) -> None:
+        with self._session(check) as session:
+            with self._stand_ins(session, check, {check.model: self._shape(check.model)}) as references:
+                try:
+                    session.column_names(picked_rows(references[check.model], check))
+                except DatabaseError as error:
+                    if _MISSING_TABLE.search(str(error)) or self._may_exist_later(session, check, str(error)):
+                        raise _Unchecked(str(error).splitlines()[0]) from None
+                    raise mistake(check.place, f"'where' cannot run: {error}") from None
 
     def _shape(self, name: str) -> _Shape:
         if name not in self.shapes:

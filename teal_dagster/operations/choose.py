@@ -148,7 +148,8 @@ def choose_tests(project: Project, selections: Sequence[str], exclusions: Sequen
 def _tests_by_name(project: Project, terms: Sequence[str]) -> list[str]:
     def names(term: str) -> list[str]:
         files = (one for one in project.checks if isinstance(one, SqlCheck) and term.lower().endswith(".sql"))
-        return [one.name for one in files if is_at(project, term, one.file)] or [term]
+        listings = [one.name for one in project.checks if isinstance(one, SqlCheck) and one.test == term]
+        return [one.name for one in files if is_at(project, term, one.file)] or listings or [term]
 
     return [name for term in terms for name in names(term)]
 

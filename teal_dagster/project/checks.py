@@ -45,6 +45,8 @@ class SqlCheck(Check):
     """A query for failing rows."""
 
     template: Template
+    #: The test's own name, to which `name` adds the arguments.
+    test: str = ""
     args: Mapping[str, object] = field(default_factory=dict)
 
     @property

@@ -111,6 +111,7 @@ def test_a_test_is_listed_with_arguments_under_stable_names(duck):
     statuses = duck.statuses(status=3)
     assert sorted(statuses.values()) == ["failed", "ok", "ok", "ok"]
     assert statuses["root.at_least.column_x.low_5"] == "failed"
+    assert len(duck.statuses("--select", "root.at_least", command="test", status=3)) == 3
     duck.model("s.a", "select 1 as x", tests=listings[:0:-1])
     assert {check.name for check in load_project(duck.root).checks} < statuses.keys()
 
@@ -135,6 +136,9 @@ def test_a_where_that_reads_the_clock_is_never_unchanged(duck):
     duck.model("s.a", "select 1 as x", columns=[{"name": "x", "tests": tests}])
     duck.run("--changed")
     assert duck.statuses("--changed") == {"s.a": "unchanged", "s.a.x.not_null": "ok"}
+    duck.cli("check")
+    duck.model("s.a", "select 1 as x", columns=[{"name": "x", "tests": [{"unique": True, "where": "nope > 1"}]}])
+    assert "a.sql:1: 'where' cannot run" in duck.cli("check", status=2)
 
 
 def test_defaults_and_subfolders(duck):

@@ -35,7 +35,9 @@ def test_each_yaml_file_of_the_starter_names_a_schema_that_it_fits_and_gen_refre
 
 def test_the_example_and_the_docs_fit():
     files = [(file.name, file.read_text()) for file in REPOSITORY.glob("example_project/*.yaml")]
-    files += [block[1:] for page in REPOSITORY.glob("docs/*.md") for block in BLOCK.findall(page.read_text())]
+    pages = [page.read_text() for page in REPOSITORY.glob("docs/*.md")]
+    # Other pages show only parts of files.
+    files += [block[1:] for page in pages if "```console" in page for block in BLOCK.findall(page)]
     fitting = [(SCHEMAS[name[:-5]], text) for name, text in files if name in ("config.yaml", "profile.yaml")]
     assert len(fitting) > 2
     assert [mistake for schema, text in fitting for mistake in mistakes(schema, text)] == []
