@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
 from teal_dagster.errors import Place, ProjectError
 from teal_dagster.project.findings import mistake
 
+T = TypeVar("T")
 MAX_DEPTH = 64
 MAX_VALUES = 1_000_000
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -40,10 +41,19 @@ class Items(list[Any]):
 
 def parse_yaml(text: str, file: str, first_line: int = 1) -> Block:
     """Parse a document whose top level is a mapping. `first_line` is where the text stands in its file."""
+    return _parse(text, file, first_line, Block) or Block(Place(file, first_line))
+
+
+def parse_yaml_list(text: str, file: str) -> Items:
+    """Parse a document whose top level is a list."""
+    return _parse(text, file, 1, Items) or Items()
+
+
+def _parse(text: str, file: str, first_line: int, top: type[T]) -> T | None:
     # YAML refuses a tab even on a line that holds nothing else.
     text = re.sub(r"(?m)^[ \t]+$", "", text)
     try:
-        return _Reader(yaml.parse(text, yaml.CSafeLoader), file, first_line).document()
+        return _Reader(yaml.parse(text, yaml.CSafeLoader), file, first_line).document(top)
     except ProjectError:
         _refuse_odd_space(text, file, first_line)
         raise
@@ -75,16 +85,17 @@ class _Reader:
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.values = 0
 
-    def document(self) -> Block:
+    def document(self, top: type[T]) -> T | None:
         found = None
         for event in self.events:
             if isinstance(event, yaml.NodeEvent) and (value := self.value(event, 0)) is not None:
                 if found is not None:
                     raise mistake(self.place(event), "A second YAML document begins here. Remove the '---'.")
-                if not isinstance(value, Block):
-                    raise mistake(self.place(event), "Expected lines of the form 'key: value'.")
+                if not isinstance(value, top):
+                    form = "lines of the form 'key: value'" if top is Block else "a list, each item beginning with '- '"
+                    raise mistake(self.place(event), f"Expected {form}.")
                 found = value
-        return Block(Place(self.file, self.first_line)) if found is None else found
+        return found
 
     def place(self, event: Any) -> Place:
         return Place(self.file, self.first_line + event.start_mark.line)
