@@ -34,11 +34,13 @@ def test_each_yaml_file_of_the_starter_names_a_schema_that_it_fits_and_gen_refre
 
 
 def test_the_example_and_the_docs_fit():
-    files = [(file.name, file.read_text()) for file in REPOSITORY.glob("example_project/*.yaml")]
+    example = REPOSITORY / "example_project"
+    files = [(file.relative_to(example).as_posix(), file.read_text()) for file in example.rglob("*.yaml")]
     pages = [page.read_text() for page in REPOSITORY.glob("docs/*.md")]
     # Other pages show only parts of files.
     files += [block[1:] for page in pages if "```console" in page for block in BLOCK.findall(page)]
     fitting = [(SCHEMAS[name[:-5]], text) for name, text in files if name in ("config.yaml", "profile.yaml")]
+    fitting += [(SCHEMAS["unit_tests"], text) for name, text in files if name.startswith("assets/unit_tests/")]
     assert len(fitting) > 2
     assert [mistake for schema, text in fitting for mistake in mistakes(schema, text)] == []
 
@@ -50,6 +52,7 @@ def test_the_example_and_the_docs_fit():
         ("profile", "models: {stages: [{name: s, models: [{name: 1, X: a, tests: [t]}]}]}", "tags", "places"),
         ("config", "connections: [{name: a, type: postgres, config: {X: 1}}]", "password", "path"),
         ("config", "connections: [{name: a, type: X}]", "duckdb", "duck"),
+        ("unit_tests", "[{name: a, model: s.a, X: {s.b: [{x: 1}], s.c: select 1}, expect: []}]", "given", "gven"),
     ],
 )
 def test_a_mistake_is_found(name, text, right, wrong):

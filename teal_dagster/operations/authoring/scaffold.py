@@ -10,6 +10,7 @@ from teal_dagster.loader.files import files_under, read_text
 from teal_dagster.loader.load import DEFAULT_CONFIG
 from teal_dagster.operations.authoring.schemas import schema_files, with_reference
 from teal_dagster.project.paths import PROFILE
+from teal_dagster.project.unit_tests import UNIT_TESTS
 
 _HERE = Path(__file__).parent
 
@@ -19,6 +20,7 @@ def write_starter(root: Path, config_file: str) -> list[str]:
     files = {"/".join(parts): read_text(_HERE / "starter", "/".join(parts)) for parts in files_under(_HERE, "starter")}
     files[config_file] = with_reference(files.pop(DEFAULT_CONFIG), config_file, "config")
     files[PROFILE] = with_reference(files[PROFILE], PROFILE, "profile")
+    files |= {name: with_reference(files[name], name, "unit_tests") for name in files if name.startswith(UNIT_TESTS)}
     files |= schema_files()
     files[PROFILE] = files[PROFILE].replace("name: starter", f"name: {json.dumps(root.name or 'starter')}")
     if taken := [name for name in files if (root / name).exists() or (root / name).is_symlink()]:

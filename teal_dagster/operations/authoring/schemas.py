@@ -14,6 +14,7 @@ from teal_dagster.project.connections import ConfigFile, config_classes
 from teal_dagster.project.paths import PROFILE
 from teal_dagster.project.profiles import ProjectProfile
 from teal_dagster.project.sections import Section
+from teal_dagster.project.unit_tests import UnitTest
 
 FOLDER = ".schemas"
 # We read a scalar as it is written, where an editor sees `port: 5432` as a number.
@@ -76,7 +77,7 @@ def _of_config() -> JsonSchemaValue:
 
 
 def schemas() -> dict[str, JsonSchemaValue]:
-    return {"config": _of_config(), "profile": _of(ProjectProfile)}
+    return {"config": _of_config(), "profile": _of(ProjectProfile), "unit_tests": _of(list[UnitTest])}
 
 
 def schema_files() -> dict[str, str]:
