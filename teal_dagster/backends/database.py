@@ -40,6 +40,10 @@ class Database:
     transactional_ddl: ClassVar[bool] = True
     #: Whether its drafts follow a profile's `engine` and `order_by`.
     has_layouts: ClassVar[bool] = False
+    #: Whether its sessions have a `grants_class`.
+    has_grants: ClassVar[bool] = False
+    #: Whether a query can cast to every type that a column can have.
+    casts_to_any_type: ClassVar[bool] = True
     #: Whether a session holds a file against other processes.
     locks_a_file = False
     #: The extra of teal-dagster that installs the driver, and the driver's module.

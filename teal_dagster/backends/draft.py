@@ -31,6 +31,8 @@ class Draft:
         self.stored: RelationKind | None = session.kind(target)
         #: Where the rows can be read and written until they are published.
         self.relation = target
+        #: The columns whose comments we wrote, and will write again if they are lost.
+        self.own_comments: Collection[str] = ()
 
     @property
     def sql(self) -> str:

@@ -46,6 +46,9 @@ class Session(ABC):
 
     #: A subclass of `Draft`, where the standard SQL will not do.
     draft_class: ClassVar[type[Any] | None] = None
+    #: Subclasses of `Comments` and `Grants`, where the database has those.
+    comments_class: ClassVar[type[Any] | None] = None
+    grants_class: ClassVar[type[Any] | None] = None
     inspector_class: ClassVar[type[Inspector]] = Inspector
     text_type: ClassVar[str] = "TEXT"
     begin_statement: ClassVar[str] = "BEGIN"

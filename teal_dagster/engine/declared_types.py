@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
 from teal_dagster.backends.session import Session
-from teal_dagster.backends.types import Family, SqlType
+from teal_dagster.backends.types import Column, Family, SqlType
+from teal_dagster.engine.columns import named_column
 from teal_dagster.errors import DatabaseError
-from teal_dagster.project.findings import mistake
+from teal_dagster.project.findings import Findings, mistake
+from teal_dagster.project.loaded import LoadedModel
+from teal_dagster.project.model import Model
 from teal_dagster.project.profiles import ColumnProfile
 from teal_dagster.project.sqlglot_log import quietly
 
@@ -28,3 +32,34 @@ def declared_type(session: Session, column: ColumnProfile) -> SqlType:
         with suppress(DatabaseError):
             return session.type_of(spelling)
     raise mistake(column.at("type"), f"The connection '{session.backend.name}' has no type '{column.type}'.")
+
+
+def contract_of(model: Model) -> list[ColumnProfile]:
+    """The columns whose type must be checked. Loaded rows are cast to theirs."""
+    return [] if isinstance(model, LoadedModel) else [column for column in model.profile.columns if column.type]
+
+
+def check_contract(session: Session, model: Model, columns: Sequence[Column]) -> None:
+    findings = Findings()
+    for column in contract_of(model):
+        with findings.collecting():
+            actual = named_column(column.name, columns, "columns", column.at("name")).type
+            if not _keeps(session, declared_type(session, column), actual):
+                findings.error(
+                    column.at("type"),
+                    f"The column '{column.name}' is declared as {column.type}, but is {actual.name}. Cast it in the "
+                    "query, or change its 'type'.",
+                )
+    findings.raise_errors()
+
+
+def _keeps(session: Session, declared: SqlType, actual: SqlType) -> bool:
+    if declared.family is not actual.family:
+        return False
+    if declared.element and actual.element:
+        return declared.size == actual.size and _keeps(session, declared.element, actual.element)
+    if declared.family in (Family.NESTED, Family.OTHER):
+        return declared.name == actual.name
+    if declared.size is None or declared.family is Family.TEXT or not session.backend.casts_to_any_type:
+        return declared.holds(actual)
+    return declared == actual

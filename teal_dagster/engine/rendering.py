@@ -13,7 +13,8 @@ from teal_dagster.errors import DatabaseError, Place
 from teal_dagster.project.checks import Check, SqlCheck
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.handover import handovers
-from teal_dagster.project.model import Model, SqlModel, ViewModel
+from teal_dagster.project.hooks import Hook
+from teal_dagster.project.model import Model, ViewModel
 from teal_dagster.project.project import Project
 from teal_dagster.secrets import remember_if_secret
 from teal_dagster.templates import Rendered, Values
@@ -24,6 +25,8 @@ class RenderedSql:
     file: str
     dialect: str
     rendered: Rendered
+    #: Whether its file holds other SQL too, so that an error must always name a line.
+    is_hook: bool = False
 
     @property
     def text(self) -> str:
@@ -56,7 +59,7 @@ class RenderedSql:
             inside = error.line - 1 - before.count("\n")
             offset = min(max(inside, 0), statement.text.count("\n"))
             place = self.rendered.place(statement.line + offset)
-            known = error.line or len(self.statements()) > 1
+            known = error.line or self.is_hook or len(self.statements()) > 1
             raise mistake(place if known else Place(self.file), str(error)) from None
 
 
@@ -71,9 +74,10 @@ def copy_reference(project: Project, consumer: Model | Check, producer: Model) -
 
 def render(
     project: Project,
-    node: SqlModel | SqlCheck,
+    node: Model | SqlCheck,
     task: Task,
     *,
+    hook: Hook | None = None,
     references: Mapping[str, str] | None = None,
     is_incremental: Callable[[], bool] = lambda: False,
     model_fields: Callable[[], str] = lambda: "*",
@@ -103,4 +107,5 @@ def render(
         partition=(window.start.isoformat(" "), window.end.isoformat(" ")) if window else None,
         on_env=remember_if_secret,
     )
-    return RenderedSql(node.template.file, backend.dialect, node.template.render(values))
+    template = hook.template if hook else node.templates[0]
+    return RenderedSql(template.file, backend.dialect, template.render(values), is_hook=bool(hook))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from teal_dagster.backends.draft import Draft
@@ -56,9 +56,16 @@ def may_retype(session: Session, stored_columns: Sequence[Column], batch: Batch)
     return not all(stored.get(session.column_key(new.name), new.type).holds(new.type) for new in batch.columns)
 
 
-def fit(draft: Draft, model: Model, batch: Batch, stored_columns: Sequence[Column]) -> Fit:
+def plan_fit(
+    draft: Draft,
+    model: Model,
+    new_columns: Sequence[Column],
+    stored_columns: Sequence[Column],
+    brings_values: Callable[[str], bool],
+) -> Fit:
+    """Refuse what would lose history. Writes nothing. `brings_values` tells if a new column is more than NULLs."""
     session = draft.session
-    incoming = {session.column_key(column.name): column for column in batch.columns}
+    incoming = {session.column_key(column.name): column for column in new_columns}
     result = Fit()
     for stored in stored_columns:
         new = incoming.pop(session.column_key(stored.name), None)
@@ -74,7 +81,7 @@ def fit(draft: Draft, model: Model, batch: Batch, stored_columns: Sequence[Colum
             wider = replace(wider, size=PORTABLE_DIGITS)
         if wider == stored.type:
             continue
-        if not session.has_rows(batch.staged(), has_values):
+        if not brings_values(stored.name):
             result.blank.append(stored)
         elif wider and (name := session.type_name(wider)):
             result.retyped.append(Column(stored.name, replace(wider, name=name)))
@@ -84,6 +91,16 @@ def fit(draft: Draft, model: Model, batch: Batch, stored_columns: Sequence[Colum
             change = f"The column '{stored.name}' is stored as {stored.type.name}, but the query gives {new.type.name}."
             raise _refusal(draft, model, change, f"cast it to {stored.type.name} in the query, or alter the column")
     result.added = list(incoming.values())
+    return result
+
+
+def fit(draft: Draft, model: Model, batch: Batch, stored_columns: Sequence[Column]) -> Fit:
+    session = draft.session
+
+    def brings_values(name: str) -> bool:
+        return session.has_rows(batch.staged(), f"{session.quote(name)} IS NOT NULL")
+
+    result = plan_fit(draft, model, batch.columns, stored_columns, brings_values)
     if result.blank:
         nulls = {session.column_key(old.name): session.cast("NULL", old.type.name) for old in result.blank}
         names = [(session.column_key(column.name), session.quote(column.name)) for column in batch.columns]

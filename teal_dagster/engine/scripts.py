@@ -26,6 +26,10 @@ def commits_midway(script: RenderedSql) -> bool:
     return any(_control(statement) == "commit" for statement in _body(script))
 
 
+def ends_transaction(script: RenderedSql) -> bool:
+    return any(map(_control, _body(script)))
+
+
 def _body(script: RenderedSql) -> list[Statement]:
     statements = [statement for statement in script.statements() if _control(statement) != "begin"]
     # The model's own commit stands in for the last one, so that tests and bookkeeping are part of it.

@@ -11,6 +11,7 @@ from teal_dagster.loader.assets import AssetReader
 from teal_dagster.loader.checks import CheckPlanner, with_blocking_upstreams
 from teal_dagster.loader.disabled import still_needed
 from teal_dagster.loader.files import files_under, project_root, read_text
+from teal_dagster.loader.hooks import check_hooks_and_grants, with_hooks
 from teal_dagster.loader.implicit_refs import with_implicit_refs
 from teal_dagster.loader.renames import check_renames
 from teal_dagster.loader.sources import check_sources, read_sources, with_source_rules
@@ -44,7 +45,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
     profile, written = _read_file(root, PROFILE, ProjectProfile, findings)
 
     reader = AssetReader(root, findings, profile.vars if profile else None)
-    models = {model.name: model for model in reader.models(profile)}
+    models = {model.name: with_hooks(model, reader.templates, findings) for model in reader.models(profile)}
     tests = reader.tests()
     models = (read_sources(profile, findings) if profile else {}) | models
     tests = still_needed(tests, models, reader.disabled)
@@ -121,6 +122,7 @@ def load_project(path: str | os.PathLike[str] = ".", *, config_file: str = DEFAU
         rules.check_copy_names(project, findings)
         for model in models.values():
             combinations.check_support(project, model, findings)
+            check_hooks_and_grants(project, model, findings)
     findings.raise_errors()
     return project
 

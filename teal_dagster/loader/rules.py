@@ -47,7 +47,11 @@ def check_connection(
 
 def report_cycle(cycle: list[str], models: Mapping[str, Model], findings: Findings) -> None:
     links = [(models[user], used) for user, used in pairwise(cycle)]
-    by_tests = [(model, used) for model, used in links if used not in (*model.reads, *model.profile.raw_upstreams)]
+    by_tests = [
+        (model, used)
+        for model, used in links
+        if used not in (*model.reads, *model.hook_refs, *model.profile.raw_upstreams)
+    ]
     model, used = (by_tests or links)[0]
     message = f"These models depend on each other: {' -> '.join(cycle)}. Remove one of the links."
     if by_tests:

@@ -13,19 +13,22 @@ from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import PORTABLE_DIGITS, Column, Family, SqlType
 from teal_dagster.engine.checks.column_tests import picked_rows
 from teal_dagster.engine.columns import find_column, index_field, named_column
-from teal_dagster.engine.declared_types import declared_type
+from teal_dagster.engine.declared_types import check_contract, contract_of, declared_type
 from teal_dagster.engine.materialize.change_feed import check_delete_when, latest_column
 from teal_dagster.engine.metadata.sources import external_sources, stored_beside
 from teal_dagster.engine.partitions import window_condition
 from teal_dagster.engine.rendering import render
 from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.seeds import seed_query
+from teal_dagster.engine.state import records
 from teal_dagster.engine.state.identity import home_connection
 from teal_dagster.engine.transfer.python_results import PythonResult
 from teal_dagster.engine.working_directory import working_in
 from teal_dagster.errors import DatabaseError, Place, Problem, ProjectError, TealError
+from teal_dagster.operations.stored_columns import check_history
 from teal_dagster.project.checks import Check, ColumnCheck, SqlCheck
 from teal_dagster.project.findings import Findings, mistake
+from teal_dagster.project.graph import reach
 from teal_dagster.project.handover import handovers
 from teal_dagster.project.loaded import SeedModel
 from teal_dagster.project.model import VALID_FROM, VALID_TO, Model, SqlModel
@@ -63,6 +66,8 @@ class Binder:
         #: For the outputs of pipelines.
         self.queries: dict[str, str] = {}
         self.reachable: set[str] = set()
+        #: The SQL that was bound last.
+        self._bound = ""
 
     def check(self, names: Collection[str]) -> CheckReport:
         """Check these models, which include their ancestors, and their tests."""
@@ -102,6 +107,8 @@ class Binder:
             self.report.unchecked[node.name] = mask(str(error).splitlines()[0])
 
     def _model(self, model: Model) -> None:
+        for hook in (one for one in model.hooks if "Input" not in one.template.names):
+            render(self.project, model, self.run.task, hook=hook, references={})
         if isinstance(model, OutputModel):
             self.shapes[model.name] = _Shape("duckdb", self._pipeline(model))
             return
@@ -111,6 +118,9 @@ class Binder:
                 named_column(column.name, columns, "columns", column.at("name"))
             self._take_declared_shape(model, _Shape("duckdb", columns))
             self._profile_columns(self.memory, model, self.shapes[model.name].columns)
+            if model.is_incremental and model.connection in self.reachable:
+                with self.run.session(model.connection, self.notify) as session, self._comparing(session, [model.name]):
+                    check_history(self.project, session, model, self.shapes[model.name].columns, "")
             return
         if model.has_side_effects or not isinstance(model, SqlModel):
             self._take_stored_shape(model)
@@ -123,9 +133,43 @@ class Binder:
             columns = self._bind(session, model, incremental=False)
             added = _validity(session, model)
             self.shapes[model.name] = _Shape(session.backend.dialect, columns + added)
-            if model.is_incremental and model.uses("IsIncremental"):
-                self._bind(session, model, incremental=True)
+            increment, query = columns, self._bound
+            if model.is_incremental and model.uses("IsIncremental") and self._can_bind_this(session, model):
+                bound = self._bind(session, model, incremental=True)
+                increment, query = (bound, self._bound) if model.adds_to_history else (columns, query)
             self._profile_columns(session, model, columns + added)
+            with self._comparing(session, model.reads):
+                check_contract(session, model, columns + added)
+            if model.is_incremental and session is not self.memory:
+                with self._comparing(session, model.reads):
+                    check_history(self.project, session, model, increment, query)
+
+    def _can_bind_this(self, session: Session, model: Model) -> bool:
+        return session.backend.transactional_ddl or bool(session.kind(self.project.resolver.relation(model)))
+
+    @contextmanager
+    def _comparing(self, session: Session, read: Collection[str]) -> Iterator[None]:
+        """Rows from another kind of database may arrive with other types than their stand-ins have."""
+        is_exact = all(self.shapes[name].dialect == session.backend.dialect for name in read if name in self.shapes)
+        try:
+            yield
+        except ProjectError as error:
+            if is_exact or not session.backend.transactional_ddl:
+                raise
+            for problem in error.problems:
+                self.notify(mask(f"warning: {problem.place}: A run may fail. {problem.message}"))
+
+    def _reads_current_tables(self, session: Session, node: Model | Check) -> bool:
+        """Whether it has stored or declared columns to compare, and what it reads can serve in place of stand-ins."""
+        if not isinstance(node, Model) or not (node.is_incremental or contract_of(node)):
+            return False
+        project = self.project
+        above = [project.models[name] for name in reach(node.reads, lambda name: project.models[name].reads)]
+        return not any(handovers(project, one) for one in (node, *above)) and all(
+            records.peek(session, project.resolver.relation(one)).code_version == one.code_version
+            for one in above
+            if one.is_built
+        )
 
     def _pipeline(self, model: OutputModel) -> list[Column]:
         from teal_dagster.engine.pipelines.query import bound_query
@@ -221,7 +265,7 @@ class Binder:
     def _session(self, node: Model | Check) -> Iterator[Session]:
         if node.connection in self.reachable:
             with self.run.session(node.connection, self.notify) as session:
-                if not session.backend.transactional_ddl:
+                if not (session.backend.transactional_ddl or self._reads_current_tables(session, node)):
                     raise _Unchecked("its database cannot hold stand-ins without writing")
                 yield session
         elif self.project.connections[node.connection].type_name == "duckdb":
@@ -231,7 +275,8 @@ class Binder:
 
     def _bind(self, session: Session, node: SqlModel | SqlCheck, *, incremental: bool) -> list[Column]:
         own = node.name if isinstance(node, Model) else node.model
-        shapes = {name: self._shape(name) for name in node.reads} | (
+        stood_in = node.reads if session.backend.transactional_ddl else ()
+        shapes = {name: self._shape(name) for name in stood_in} | (
             {own: self.shapes[own]} if own in self.shapes else {}
         )
         if session is self.memory:
@@ -255,6 +300,7 @@ class Binder:
                 is_incremental=lambda: incremental,
                 model_fields=lambda: fields,
             )
+            self._bound = rendered.text
             with rendered.locating(query := rendered.query()):
                 try:
                     if isinstance(node, Check):
@@ -267,9 +313,9 @@ class Binder:
 
     def _may_exist_later(self, session: Session, node: Model | Check, error: str) -> bool:
         """Tell whether an error is about something that only a run, or the real database, would have."""
-        scripts = any(model.has_side_effects for model in self.project.models.values())
+        scripts = any(model.may_write_anywhere for model in self.project.models.values())
         config, blind = self.project.connections[node.connection].config, session is self.memory
-        if error.startswith(_UNREADABLE):
+        if error.startswith(_UNREADABLE) or not session.backend.transactional_ddl:
             return True
         if _MISSING_TABLE.search(error):
             tables = any(source.kind == "table" for source in external_sources(self.project, node))
@@ -283,6 +329,9 @@ class Binder:
         self, session: Session, node: Model | Check, shapes: Mapping[str, _Shape]
     ) -> Iterator[dict[str, str]]:
         """Make empty tables in a transaction that is never committed; give what Ref should print for them."""
+        if not session.backend.transactional_ddl:
+            yield {}
+            return
         references, copied = {}, handovers(self.project, node)
         session.begin()
         try:

@@ -6,11 +6,12 @@ import hashlib
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
 from teal_dagster.errors import Place
+from teal_dagster.project.hooks import Hook
 from teal_dagster.project.profiles import ModelProfile
 from teal_dagster.templates import Template
 
@@ -56,6 +57,7 @@ class Model(ABC):
     connection: str
     #: The models that it waits for, each with the place that says so.
     upstreams: Mapping[str, Place]
+    hooks: tuple[Hook, ...] = field(default=(), kw_only=True)
 
     @cached_property
     def name(self) -> str:
@@ -84,11 +86,19 @@ class Model(ABC):
 
     @property
     def templates(self) -> Sequence[Template]:
-        return ()
+        return [hook.template for hook in self.hooks]
+
+    @property
+    def hook_refs(self) -> list[str]:
+        return [name for hook in self.hooks for name in hook.template.refs]
+
+    @property
+    def may_write_anywhere(self) -> bool:
+        return self.has_side_effects or bool(self.hooks)
 
     def uses(self, *names: str) -> bool:
-        """Whether its SQL mentions one of these template functions or variables."""
-        return any(name in template.names for template in self.templates for name in names)
+        """Whether its SQL, without its hooks, mentions one of these template functions or variables."""
+        return False
 
     @property
     def is_incremental(self) -> bool:
@@ -153,9 +163,11 @@ class Model(ABC):
     def code_version(self) -> str:
         """A digest of its code and its profile."""
         profile = self.profile.model_dump_json(
-            exclude={"name", "description", "tags", "owners", "pool", "in_env", "renamed_from"}, exclude_defaults=True
+            exclude={"name", "description", "tags", "owners", "pool", "in_env", "grants", "renamed_from"},
+            exclude_defaults=True,
         )
-        return hashlib.sha256("\0".join([*self.code, profile]).encode()).hexdigest()[:16]
+        included = [text for hook in self.hooks for text in hook.template.included.values()]
+        return hashlib.sha256("\0".join([*self.code, *included, profile]).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +188,10 @@ class SqlModel(Model):
 
     @property
     def templates(self) -> Sequence[Template]:
-        return [self.template]
+        return [self.template, *super().templates]
+
+    def uses(self, *names: str) -> bool:
+        return any(name in self.template.names for name in names)
 
 
 class TableModel(SqlModel):

@@ -116,6 +116,11 @@ Owner = Annotated[
 ]
 
 
+class GrantsProfile(Section):
+    #: The roles that may read the model.
+    select: Many[str] = ()
+
+
 class ModelProfile(Section):
     name: str = ""
     description: str = ""
@@ -144,7 +149,11 @@ class ModelProfile(Section):
     full_refresh: bool = True
     #: The model's former name, whose table and history it takes over.
     renamed_from: Annotated[str, _matching(r"([^.]+\.[^.]+)?", "'renamed_from' is stage.model")] = ""
-    #: With false, a script may do what its database cannot roll back.
+    #: Templates of SQL to run before and after the rows are written.
+    before: Many[str] = ()
+    after: Many[str] = ()
+    grants: GrantsProfile | None = None
+    #: With false, a script may do what its database cannot roll back, and hooks run outside the transaction.
     atomic: bool = True
     #: With true, code that can write anywhere also runs in an environment.
     in_env: bool = False

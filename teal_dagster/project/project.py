@@ -64,7 +64,7 @@ class Project:
 
     def may_build(self, model: Model) -> bool:
         """Code that can write anywhere could write to production."""
-        return model.is_built and (not (self.env and model.has_side_effects) or model.profile.in_env)
+        return model.is_built and (not (self.env and model.may_write_anywhere) or model.profile.in_env)
 
     @property
     def nodes(self) -> list[Model | Check]:

@@ -19,6 +19,7 @@ from teal_dagster.loader.load import load_project
 from teal_dagster.testing.bench import Bench, ref
 from teal_dagster.testing.change_feeds import ChangeFeedTests
 from teal_dagster.testing.loaded_rows import LoadedRowsTests
+from teal_dagster.testing.publishing import PublishingTests
 from teal_dagster.testing.renames import RenameTests
 from teal_dagster.testing.sources import SourceTests
 
@@ -32,7 +33,7 @@ def _rows(*rows: str) -> str:
     return " union all ".join(f"select {key} as id, {value} as v" for key, value in map(str.split, rows))
 
 
-class BackendSuite(RenameTests, ChangeFeedTests, LoadedRowsTests, SourceTests):
+class BackendSuite(PublishingTests, RenameTests, ChangeFeedTests, LoadedRowsTests, SourceTests):
     """Subclass it and give it the fixture `connection`: a `type` and a `config`, on a new and empty database."""
 
     @pytest.fixture

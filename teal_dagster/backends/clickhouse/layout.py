@@ -19,6 +19,13 @@ from teal_dagster.project.resolver import Relation
 _MARK = "teal layout: "
 
 
+def split_comment(session: ClickHouseBaseSession, table: Relation) -> tuple[str, str]:
+    """Return a table's comment without the mark of its layout, which is the last line, and that mark."""
+    comment = session.fact(table, "comment") or ""
+    text, _, last = comment.rpartition("\n")
+    return (text, last) if last.startswith(_MARK) else (comment, "")
+
+
 class Layout:
     def __init__(self, session: ClickHouseBaseSession, profile: ModelProfile, field_sql: FieldSql) -> None:
         self.session, self.profile, self.field_sql = session, profile, field_sql
@@ -30,8 +37,7 @@ class Layout:
 
     def is_of(self, table: Relation) -> bool:
         """A table that someone else laid out stays so for as long as the profile asks for nothing."""
-        comment = self.session.fact(table, "comment") or ""
-        return self.mark == (comment if comment.startswith(_MARK) else "")
+        return self.mark == split_comment(self.session, table)[1]
 
     def create(self, table: Relation, columns: Sequence[Column]) -> None:
         session, profile, engine = self.session, self.profile, self.engine

@@ -13,6 +13,7 @@ import duckdb
 
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.duckdb import types
+from teal_dagster.backends.duckdb.comments import DuckDBComments
 from teal_dagster.backends.duckdb.file import FORMAT_SETTING
 from teal_dagster.backends.duckdb.inspector import DuckDBInspector
 from teal_dagster.backends.embedded import EmbeddedBackend
@@ -81,6 +82,7 @@ def _typed(column: Column) -> Column:
 
 class DuckDBSession(Session):
     draft_class = DuckDBDraft
+    comments_class = DuckDBComments
     inspector_class = DuckDBInspector
     backend: EmbeddedBackend
 

@@ -38,6 +38,8 @@ class MySQL(Backend):
     name_quote = "`"
     default_schema = "default"
     transactional_ddl = False
+    has_grants = True
+    casts_to_any_type = False
     config: MySQLConfig
 
     def __init__(self, connection: Connection, root: Path) -> None:

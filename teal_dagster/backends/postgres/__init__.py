@@ -30,6 +30,7 @@ class PostgresConfig(ServerConfig):
 class Postgres(Backend):
     Config = PostgresConfig
     dialect = "postgres"
+    has_grants = True
     reserved_words = Backend.reserved_words | set(_RESERVED.split())
     config: PostgresConfig
 

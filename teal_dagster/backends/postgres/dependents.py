@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
+from teal_dagster.backends.comments import WHOLE
 from teal_dagster.backends.draft import ABANDONED, Draft
 from teal_dagster.backends.postgres.base_session import PostgresBaseSession
+from teal_dagster.backends.postgres.comments import PostgresComments
 from teal_dagster.backends.postgres.link import LockTimeout
 from teal_dagster.errors import DatabaseError, TealError
 from teal_dagster.project.resolver import Relation
 
 
 class Grants:
-    """A relation's grants, also those on columns, and its comment, to carry over to its replacement."""
+    """A relation's grants, also those on columns, and its comments, to carry over to its replacement."""
 
     def __init__(self, session: PostgresBaseSession, relation: Relation) -> None:
         self.session, self.relation = session, relation
-        self.comment = session.value(f"SELECT obj_description({session.oid(relation)}, 'pg_class')")
+        self.comments = PostgresComments(session, relation).read()
         self.grants = self._read()
 
     def _read(self) -> list[tuple[str, str, bool, str | None]]:
@@ -40,8 +42,8 @@ class Grants:
             if column is None or column in columns:
                 what = f"{privilege} ({session.quote(column)})" if column else privilege
                 session.execute(f"GRANT {what} ON {sql} TO {grantee}{' WITH GRANT OPTION' * grantable}")
-        if self.comment:
-            session.execute(f"COMMENT ON {session.kind(self.relation)} {sql} IS {session.literal(self.comment)}")
+        if kept := {name: text for name, text in self.comments.items() if text and name in (WHOLE, *columns)}:
+            PostgresComments(session, self.relation).write(kept)
 
 
 def view_options(session: PostgresBaseSession, view: Relation) -> str:

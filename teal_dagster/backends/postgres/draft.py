@@ -190,13 +190,15 @@ class PostgresDraft(Draft):
     def _others_rely_on(self, columns: Collection[str], own_indexes: Collection[str]) -> bool:
         session = self.session
         ours = ", ".join(map(session.literal, ["", *own_indexes]))
+        commented = ", ".join(map(session.literal, ["", *self.own_comments]))
         views = dependent_views(session, self.relation, columns)
         return any(self.project_views(view) is None for view in views) or bool(
             session.rows(f"""
                 SELECT 1 FROM pg_attribute
                 WHERE attrelid = {session.oid(self.relation)}
                 AND attname IN ({", ".join(map(session.literal, columns))})
-                AND (attacl IS NOT NULL OR attnotnull OR col_description(attrelid, attnum) IS NOT NULL OR EXISTS (
+                AND (attacl IS NOT NULL OR attnotnull
+                OR (col_description(attrelid, attnum) IS NOT NULL AND attname NOT IN ({commented})) OR EXISTS (
                     SELECT FROM pg_depend LEFT JOIN pg_class ON classid = 'pg_class'::regclass AND pg_class.oid = objid
                     WHERE refclassid = 'pg_class'::regclass AND refobjid = attrelid AND refobjsubid = attnum
                     AND classid <> 'pg_rewrite'::regclass AND coalesce(relname, '?') NOT IN ({ours})))""")

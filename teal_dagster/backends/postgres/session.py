@@ -6,7 +6,9 @@ import re
 
 from teal_dagster.backends.postgres import publications, transfer
 from teal_dagster.backends.postgres.base_session import PostgresBaseSession
+from teal_dagster.backends.postgres.comments import PostgresComments
 from teal_dagster.backends.postgres.draft import PostgresDraft
+from teal_dagster.backends.postgres.grants import PostgresGrants
 from teal_dagster.backends.postgres.inspector import PostgresInspector
 from teal_dagster.backends.postgres.locks import retry_on_lock
 from teal_dagster.project.resolver import Relation
@@ -16,6 +18,8 @@ _LOCKS_OUT_READERS = re.compile(r"(TRUNCATE|ALTER|DROP|REFRESH|CLUSTER|REINDEX|C
 
 class PostgresSession(PostgresBaseSession):
     draft_class = PostgresDraft
+    comments_class = PostgresComments
+    grants_class = PostgresGrants
     inspector_class = PostgresInspector
     export = transfer.export
     load = transfer.load

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import product
 
 from teal_dagster.engine.changes.analysis import MODEL_SCHEMA, STAMP
 from teal_dagster.engine.changes.marks import Files, digest
@@ -32,6 +33,7 @@ _NOT_SHAPING = {
     "lookback",
     "renamed_from",
     "in_env",
+    "grants",
 }
 _NOT_SHAPING |= {"full_refresh", "connection"}
 _ANY_MOMENT = datetime(2000, 1, 1, tzinfo=UTC)
@@ -67,6 +69,10 @@ def code_of(project: Project, node: Model | Check, task: Task) -> Code:
     profile = (
         node.profile.model_dump_json(exclude=_NOT_SHAPING, exclude_defaults=True) if isinstance(node, Model) else ""
     )
+    window = Window(_ANY_MOMENT, _ANY_MOMENT)
+    stamped = _Stamped(**vars(replace(task, name=f"{STAMP}1", uuid=f"{STAMP}2", window=window)))
+    if isinstance(node, Model):
+        profile += "".join(_hooks(project, node, stamped))
     if not isinstance(node, SqlModel | SqlCheck):
         assert isinstance(node, Model)
         parts = [profile, node.code, sorted(node.reads), _python_context(project, node, task)]
@@ -75,15 +81,20 @@ def code_of(project: Project, node: Model | Check, task: Task) -> Code:
         if isinstance(node, SeedModel):
             parts.append(Files([project.root / node.file], project.root).content)
         return Code(digest(*parts))
-    window = Window(_ANY_MOMENT, _ANY_MOMENT)
-    queries = _rendered(
-        project, node, _Stamped(**vars(replace(task, name=f"{STAMP}1", uuid=f"{STAMP}2", window=window)))
-    )
+    queries = _rendered(project, node, stamped)
     follows_task = False
     if node.template.names.keys() & _TASK_NAMES:
         printed = _rendered(project, node, replace(task, window=window))
         follows_task = printed != [_with_task(query, task) for query in queries]
     return Code(digest(profile, queries, *_copying(project, node)), queries, follows_task)
+
+
+def _hooks(project: Project, model: Model, task: Task) -> Iterator[str]:
+    references = {name: f"{MODEL_SCHEMA}.{name}" for name in (model.name, *model.hook_refs)}
+    for hook, incremental in product(model.hooks, {False, model.adds_to_history}):
+        yield render(
+            project, model, task, references=references, is_incremental=incremental.__bool__, hook=hook
+        ).text.strip()
 
 
 def _copying(project: Project, node: SqlModel | SqlCheck) -> Iterator[object]:

@@ -66,7 +66,8 @@ class Fingerprinter:
     @cached_property
     def reads(self) -> Reads:
         node, reads, models = self.node, Reads(), self.project.models
-        for name in dict.fromkeys([*node.reads, *(one for one in self.declared or () if one in models)]):
+        by_hooks = node.hook_refs if isinstance(node, Model) else ()
+        for name in dict.fromkeys([*node.reads, *by_hooks, *(one for one in self.declared or () if one in models)]):
             self.subjects.of_model(node, models[name], reads)
         if isinstance(node, Model) and node.uses("this") and not (node.is_incremental or node.has_side_effects):
             self.subjects.of_table(node.connection, self.project.resolver.parts(node), reads)

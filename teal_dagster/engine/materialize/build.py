@@ -68,7 +68,7 @@ def _build_once(run: Run, request: BuildRequest, log: logging.Logger) -> tuple[B
                     Passes.of(run).note_all(materializer.subjects, result.check_results, materializer.effort)
                 result = materializer.describe(result)
     finally:
-        if model.has_side_effects:
+        if model.may_write_anywhere:
             run.seen.clear()
     materializer.inputs.deliveries.acknowledge()
     if skipped and request.blocking_checks:

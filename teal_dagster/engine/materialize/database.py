@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 from teal_dagster.backends.draft import ABANDONED, open_draft
+from teal_dagster.engine.changes.code import code_of
 from teal_dagster.engine.changes.fingerprints import Fingerprinter, effort_for, with_output
 from teal_dagster.engine.changes.marks import StoredTable, Subject, Versioned
 from teal_dagster.engine.changes.subjects import Subjects
 from teal_dagster.engine.columns import named_column
+from teal_dagster.engine.declared_types import check_contract
 from teal_dagster.engine.leftovers import is_abandoned_view
+from teal_dagster.engine.materialize.annotations import Annotator, wanted_digest
 from teal_dagster.engine.materialize.base import Materializer
+from teal_dagster.engine.materialize.hooks import HookRunner
 from teal_dagster.engine.materialize.production_copy import start_from_production
 from teal_dagster.engine.materialize.refresh import check_refresh
 from teal_dagster.engine.metadata.tracing import trace_lineage
@@ -26,13 +30,14 @@ from teal_dagster.engine.run import Run
 from teal_dagster.engine.schema_changes import discard_advice
 from teal_dagster.engine.state import records
 from teal_dagster.engine.state.identity import new_record
-from teal_dagster.engine.state.record import Record
+from teal_dagster.engine.state.record import Annotations, Record
 from teal_dagster.engine.transfer.batch_requests import BatchRequest
 from teal_dagster.engine.transfer.batch_store import BatchStore
 from teal_dagster.errors import ProjectError, TealError
 from teal_dagster.project.checks import Check
 from teal_dagster.project.handover import Handover, consumers_of, relays
-from teal_dagster.project.model import Model, SqlModel, ViewModel
+from teal_dagster.project.hooks import Hook
+from teal_dagster.project.model import Model, ViewModel
 from teal_dagster.project.partitions import Window
 from teal_dagster.project.resolver import Relation, bookkeeping_table
 from teal_dagster.secrets import mask
@@ -59,7 +64,8 @@ class DatabaseMaterializer(Materializer[S]):
     @contextmanager
     def lock(self) -> Iterator[None]:
         model, names = self.model, self.connections
-        with self.run.sessions(names, self.log.warning, alone_on=model.connection if self.runs_alone else None) as held:
+        alone_on = model.connection if self.runs_alone or model.hooks else None
+        with self.run.sessions(names, self.log.warning, alone_on=alone_on) as held:
             self.sessions, self.session = held, held[model.connection]
             self.subjects = Subjects(self.run, held)
             self.relation = self.project.resolver.relation(model)
@@ -77,6 +83,10 @@ class DatabaseMaterializer(Materializer[S]):
         #: What will be published with the rows.
         self.record = new_record(self.project, self.model, runs=runs if self.has_memory else ())
         self.draft = open_draft(self.session, self.relation, self._project_view)
+        # Until they are brought up to date, it must still say which are ours.
+        self.note(annotations=self.before.annotations.changed(digest=""))
+        self.annotator = Annotator(self.project, self.session, self.model, self.log.warning)
+        self.draft.own_comments = self.before.annotations.comments
         self.task = self.run.task
         self.copies: Mapping[str, Relation] = {}
 
@@ -88,7 +98,10 @@ class DatabaseMaterializer(Materializer[S]):
     @classmethod
     def why_due(cls, subjects: Subjects, model: S) -> str | None:
         record = subjects.record(model)
-        return _difference(subjects, model, record, cls.window_due(subjects.run, model, record))
+        why = _difference(subjects, model, record, cls.window_due(subjects.run, model, record))
+        if not why and record.annotations.digest != wanted_digest(subjects.project, model):
+            return "its grants, descriptions or declared types changed, and its rows did not"
+        return why
 
     @classmethod
     def window_due(cls, run: Run, model: S, record: Record) -> Window | None:
@@ -98,6 +111,8 @@ class DatabaseMaterializer(Materializer[S]):
         if _difference(self.subjects, self.model, self.before, self.window_due(self.run, self.model, self.before)):
             return None
         self.prepare_sql()
+        if self.before.annotations.digest != self.annotator.digest:
+            self._annotate_stored(self.before.changed(code_version=self.model.code_version))
         return BuildResult(self.shown_sql, data_version=self.before.data_version, unchanged=True)
 
     def enter_environment(self) -> None:
@@ -120,13 +135,13 @@ class DatabaseMaterializer(Materializer[S]):
         history = self.relation if self.model.adds_to_history and self.has_history else None
         self.copies = self.inputs.copy(self.sessions, self.sql, self.batch_request, history)
 
-    def _render(self) -> RenderedSql:
-        assert isinstance(self.model, SqlModel)
+    def _render(self, hook: Hook | None = None) -> RenderedSql:
         return render(
             self.project,
             self.model,
             self.task,
-            references=self.inputs.references,
+            hook=hook,
+            references={} if hook else self.inputs.references,
             is_incremental=lambda: self.model.adds_to_history and self.has_history,
             model_fields=lambda: self.session.fields(self.relation) if self.draft.stored else "",
         )
@@ -144,17 +159,60 @@ class DatabaseMaterializer(Materializer[S]):
         if is_done or (deliveries.nothing_waited and not self.has_memory):
             return self._left_as_it_is()
         self.note(received=deliveries.receipts(self.before), **({"fingerprint": None} if deliveries.more_wait else {}))
-        with self.inputs.explaining_numbers():
-            result = self.publish()
+        result = self._publish_with_hooks()
         return replace(result, sql=self.shown_sql, data_version=self.record.data_version)
+
+    def _publish_with_hooks(self) -> BuildResult:
+        self.hooks = HookRunner(self.project, self.session, self.model, self._render)
+        self.annotator.prepare()
+        fingerprint = self.record.fingerprint
+        if self.hooks.are_apart:
+            # It is not up to date until its last hook has run.
+            self.note(fingerprint=None)
+        with self.hooks.around_transaction():
+            with self.inputs.explaining_numbers():
+                result = self.publish()
+            if not self.session.backend.transactional_ddl:
+                self.record = self._annotate(self.record, self.record)
+        if self.hooks.are_apart:
+            published = self.record
+            self.note(fingerprint=fingerprint)
+            self.mark_output()
+            records.write(self.session, self.relation, self.record, published)
+        return result
+
+    def annotate_with_rows(self) -> None:
+        """Called in the model's transaction. Where a grant or a comment would commit that, they come after it."""
+        if self.session.backend.transactional_ddl:
+            self.note(annotations=self.annotator.apply(self.record.annotations))
+
+    def _annotate(self, record: Record, stored: Record | None) -> Record:
+        """Annotate what is published, and store the record with that."""
+
+        def store(annotations: Annotations) -> None:
+            nonlocal stored
+            records.write(self.session, self.relation, new := record.changed(annotations=annotations), stored)
+            stored = new
+
+        store(annotations := self.annotator.apply(record.annotations.changed(digest=""), store))
+        return record.changed(annotations=annotations)
+
+    def _annotate_stored(self, record: Record) -> None:
+        """Put an edit of the profile in force, and leave the rows alone."""
+        self._check_columns()
+        self.annotator.prepare()
+        with self.session.transaction() if self.session.backend.transactional_ddl else nullcontext():
+            self._annotate(record, self.stored_record)
 
     def _left_as_it_is(self) -> BuildResult:
         check_results = self.checks.enforce(self.relation)
-        if self.project.env:
-            records.write(
-                self.session, self.relation, self.before.changed(ancestry=self.record.ancestry), self.stored_record
-            )
-        if edit_waits := bool(self.stored_record and self.before.code_version != self.model.code_version):
+        edit_waits = bool(self.stored_record and self.before.code_version != self.model.code_version)
+        kept = self.before.changed(ancestry=self.record.ancestry) if self.project.env else self.before
+        if self.stored_record and kept.annotations.digest != self.annotator.digest and not self._query_waits():
+            self._annotate_stored(kept)
+        elif self.project.env:
+            records.write(self.session, self.relation, kept, self.stored_record)
+        if edit_waits:
             name = self.model.name
             self.log.warning(f"No new rows wait for {name}, so its edit takes effect with the next, or a full refresh.")
         return BuildResult(
@@ -165,6 +223,11 @@ class DatabaseMaterializer(Materializer[S]):
             check_results=check_results,
         )
 
+    def _query_waits(self) -> bool:
+        """Whether the profile may speak of columns that only an edited query will bring."""
+        built = self.before.fingerprint
+        return bool(built and built.code != code_of(self.project, self.model, self.run.task).digest)
+
     def is_done(self) -> bool:
         """Whether there is nothing to write, as when a first try committed and failed only afterwards."""
         return not self.request.earlier_tries.isdisjoint(self.before.runs)
@@ -174,11 +237,15 @@ class DatabaseMaterializer(Materializer[S]):
         """Write the rows, test them, and commit them with the record."""
 
     def test(self) -> Mapping[Check, CheckResult]:
+        self._check_columns()
+        return self.checks.enforce(self.draft.relation)
+
+    def _check_columns(self) -> None:
         if self.model.profile.columns and (self.model.is_table or self.session.kind(self.draft.relation)):
             columns = self.session.columns(self.draft.relation)
             for column in self.model.profile.columns:
                 named_column(column.name, columns, "columns", column.at("name"))
-        return self.checks.enforce(self.draft.relation)
+            check_contract(self.session, self.model, columns)
 
     def describe(self, result: BuildResult) -> BuildResult:
         columns = {column.name: column.type.name for column in self.session.columns(self.relation)}
@@ -257,10 +324,12 @@ class QueryMaterializer(DatabaseMaterializer[S]):
 
     def publish(self) -> BuildResult:
         with self.draft.publishing():
-            rows = self.store_rows()
+            with self.hooks.around_rows():
+                rows = self.store_rows()
             check_results = self.test()
             self.relay(self.draft.relation)
             written = self.mark_output()
+            self.annotate_with_rows()
             records.publish(self.draft, self.record, self.stored_record)
             self.draft.afterwards(self.drop_unused_side_tables)
         self.subjects.published(self.model, written)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from teal_dagster.engine.changes.marks import Subject
 from teal_dagster.engine.materialize.database import DatabaseMaterializer
 from teal_dagster.engine.results import BuildResult
-from teal_dagster.engine.scripts import commits_midway, run_script
+from teal_dagster.engine.scripts import commits_midway, ends_transaction, run_script
 from teal_dagster.engine.state import records
 from teal_dagster.engine.transfer.batch_requests import BatchRequest
 from teal_dagster.errors import TealError
@@ -27,12 +28,16 @@ class ScriptMaterializer(DatabaseMaterializer[ScriptModel]):
             raise TealError(
                 "The script commits midway, so a blocking test could not hold its rows back. Drop one of them."
             )
+        if self.model.hooks and profile.atomic and ends_transaction(sql):
+            raise TealError(
+                "The script ends its transaction midway, so its hooks cannot share it. Set 'atomic: false'."
+            )
         is_read = profile.is_data_framed and self._result_is_read()
         # Otherwise the script may have written to an attached database, and a transaction can write to only one.
-        together = is_read or self.record.received or profile.retries
+        together = is_read or self.record.received or profile.retries or profile.grants
         try:
             with session.transaction():
-                with session.scripting(sql.statements()):
+                with self.hooks.around_rows(), session.scripting(sql.statements()):
                     rows, result = run_script(session, sql, framed=profile.is_data_framed, result_is_read=is_read)
                 check_results = self.test()
                 if together:
@@ -59,15 +64,19 @@ class ScriptMaterializer(DatabaseMaterializer[ScriptModel]):
         columns = {column.name: column.type.name for column in self.session.columns(self.relation)}
         return replace(result, columns=columns, row_count=self.row_count(result) if stored == "table" else None)
 
+    def mark_output(self) -> Subject:
+        if self.model.profile.inputs is not None and self.session.kind(self.relation) == "table":
+            return super().mark_output()
+        self.note(data_version=self.task.uuid)
+        return self.written()
+
     def _record(self, result: Relation | None) -> None:
         table = self.project.resolver.result_table(self.model)
         if result:
             self.keep_side_table(table)
             self.relay(result)
-        if self.model.profile.inputs is not None and self.session.kind(self.relation) == "table":
-            self.mark_output()
-        else:
-            self.note(data_version=self.task.uuid)
+        self.mark_output()
+        self.annotate_with_rows()
         records.write(self.session, self.relation, self.record, self.stored_record)
         self.drop_unused_side_tables()
         # Last, since creating a table commits on some databases.

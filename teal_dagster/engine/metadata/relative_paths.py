@@ -39,7 +39,7 @@ def may_open_paths(project: Project, nodes: Iterable[Model | Check]) -> bool:
 
 
 def _opens_paths(project: Project, node: Model | Check) -> bool:
-    if isinstance(node, Model) and (node.has_side_effects or not isinstance(node, SqlModel)):
+    if isinstance(node, Model) and (node.may_write_anywhere or not isinstance(node, SqlModel)):
         return True
     if not issubclass(backend_class(project, node.connection), EmbeddedBackend):
         return False

@@ -124,6 +124,17 @@ class BlockedRows(Stored):
     sample: list[list[str | None]]
 
 
+class Annotations(Stored):
+    """What we have put on a relation besides its rows."""
+
+    #: Of the grants, descriptions and declared types that are in force. Empty if there are none.
+    digest: str = ""
+    #: The roles that could not read it until we let them.
+    granted: tuple[str, ...] = ()
+    #: A digest of each comment of ours, by its column. The relation's own is under "".
+    comments: dict[str, str] = Field(default_factory=dict)
+
+
 class Swap(Stored):
     """A record that becomes true with a swap of tables, which may or may not have happened."""
 
@@ -143,6 +154,7 @@ class Record(Stored):
     built_at: datetime | None = None
     #: The indexes that are ours, by name.
     indexes: dict[str, Any] = Field(default_factory=dict)
+    annotations: Annotations = Annotations()
     #: By producer.
     received: dict[str, Receipt] = Field(default_factory=dict)
     side_tables: tuple[str, ...] = ()
