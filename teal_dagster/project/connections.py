@@ -81,6 +81,7 @@ class ConnectionType(Protocol):
     dialect: ClassVar[str]
     default_schema: ClassVar[str]
     has_layouts: ClassVar[bool]
+    has_grants: ClassVar[bool]
     transactional_ddl: ClassVar[bool]
 
     @classmethod
