@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import ClassVar
 
 from teal_dagster.backends.session import Session
 from teal_dagster.project.resolver import Relation
 
 
 class Grants(ABC):
+    #: Whether a grant stays behind when its table is dropped or renamed.
+    go_by_name: ClassVar[bool] = False
+
     def __init__(self, session: Session, relation: Relation) -> None:
         self.session, self.relation = session, relation
 

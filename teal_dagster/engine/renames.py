@@ -131,6 +131,7 @@ class _Move:
             table, stems = bookkeeping_table(name, ""), (tombstone_index_stem(name), tombstone_index_stem(new_name))
             own = {index.name: index.name.replace(*stems) for index in session.indexes(table)}
             self._move_table(table, bookkeeping_table(new_name, ""), own)
+        record = records.give_up_name(session, self.old, record)
         indexes = self._index_names()
         if self.is_home and not record.dropped:
             self._move_table(self.old, self.new, indexes)

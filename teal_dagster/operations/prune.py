@@ -148,4 +148,5 @@ def _drop(run: Run, one: Leftover, notify: Notify) -> None:
                 draft.drop()
         if record.result:
             run.result_store.remove(record.result.path)
+        records.give_up_name(session, relation, record)
         records.delete(session, relation)

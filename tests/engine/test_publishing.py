@@ -3,6 +3,7 @@
 import uuid
 
 import pytest
+from cluster import connect
 
 from teal_dagster.errors import ProjectError
 from teal_dagster.loader.load import load_project
@@ -15,24 +16,30 @@ def bench_on(workspace_on, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["postgres", "mysql"])
-def test_only_our_own_grants_are_revoked(bench_on, kind):
-    project = bench_on(kind)
+def test_only_our_own_grants_are_revoked(bench_on, kind, request):
+    project, server = bench_on(kind), request.getfixturevalue(kind)
     ours, theirs = (f"{name} {uuid.uuid4().hex[:8]}" for name in ("O'urs", "theirs"))
 
     def run(*roles, args=("--changed",), status=0):
         project.model("s.a", "select 1 as x", "incremental", grants={"select": list(roles)})
         return project.run(*args, status=status)
 
-    def readers(schema="s"):
+    def readers(schema="s", table="a"):
         with project.session() as session:
-            grants = session.grants_class(session, session.backend.relation(schema, "a"))
+            grants = session.grants_class(session, session.backend.relation(schema, table))
             return [role for role in (ours, theirs) if grants.is_granted(role)]
 
     run()
     assert "Cannot grant select to 'nobody'" in run("nobody", args=(), status=1)
+    if kind == "postgres":
+        with connect(server.port, "postgres", "postgres") as admin:
+            admin.execute(f'create role "{ours}"; create role "{theirs}"')
+    else:
+        server.sql(f"create role `{ours}`", f"create user `{theirs}` account lock")
+        assert "Cannot grant select to" in run(ours, status=1)
+        server.sql("grant grant option on *.* to teal@'127.0.0.1'")
+        request.addfinalizer(lambda: server.sql("revoke grant option on *.* from teal@'127.0.0.1'"))
     with project.session() as session:
-        for role in (ours, theirs):
-            session.execute(f"create role {session.quote(role)}")
         session.execute(f"grant select on s.a to {session.quote(theirs)}")
     run(ours, theirs)
     assert (readers(), project.texts("select x from s.a")) == ([ours, theirs], ["1"])
@@ -45,6 +52,15 @@ def test_only_our_own_grants_are_revoked(bench_on, kind):
     assert readers() == [ours, theirs]
     run()
     assert readers() == [theirs]
+    run(ours)
+    (project.root / "assets/models/s/a.sql").unlink()
+    project.model("s.b", "select 1 as x", "incremental", grants={"select": ours}, renamed_from="s.a")
+    project.run("--changed")
+    assert (ours in readers(), ours in readers(table="b")) == (False, True)
+    (project.root / "assets/models/s/b.sql").unlink()
+    project.model("s.d", "select 1 as x")
+    project.cli("prune", "s.b", "--yes")
+    assert ours not in readers(table="b")
 
 
 @pytest.mark.parametrize("kind", ["duckdb", "postgres", "mysql", "clickhouse"])

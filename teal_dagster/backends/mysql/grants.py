@@ -6,6 +6,8 @@ from teal_dagster.backends.grants import Grants
 
 
 class MySQLGrants(Grants):
+    go_by_name = True
+
     def spell(self, role: str) -> str:
         return "@".join(map(self.session.literal, role.rsplit("@", 1)))
 

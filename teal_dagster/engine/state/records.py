@@ -111,6 +111,16 @@ def peek_all(session: Session, env: str) -> dict[str, Record]:
     return {name: _without_pending(record) for name, record in found}
 
 
+def give_up_name(session: Session, relation: Relation, record: Record) -> Record:
+    """Revoke our grants where they would stay with the name, for its next table. The next run grants anew."""
+    if not (record.annotations.granted and session.grants_class and session.grants_class.go_by_name):
+        return record
+    grants = session.grants_class(session, relation)
+    for role in filter(grants.is_granted, record.annotations.granted):
+        grants.revoke(role)
+    return record.changed(annotations=record.annotations.changed(digest="", granted=()))
+
+
 def drop_with_side_tables(session: Session, relation: Relation, record: Record) -> None:
     for one in (relation, *(bookkeeping_table(name, relation.env) for name in record.side_tables)):
         draft = open_draft(session, one)
