@@ -31,6 +31,7 @@ def check(
     input_data: str = "",
     variables: Mapping[str, str] | None = None,
 ) -> None:
+    from teal_dagster.loader.unit_tests import read_unit_tests
     from teal_dagster.operations.check import Binder
 
     print_warnings(project)
@@ -40,6 +41,7 @@ def check(
         report = Binder(run, notify, connect=connect).check(names)
     for name, why in report.unchecked.items():
         click.echo(f"not checked: {name}: {why}")
+    read_unit_tests(project, report.findings)
     report.findings.raise_errors()
     total = report.checked + len(report.unchecked)
     click.echo(f"No mistakes. Checked the SQL of {report.checked} of {total} models and tests.")

@@ -92,9 +92,14 @@ def _left_undone(project: Project) -> LaunchRequest:
 
 
 @click.command("test")
+@click.option("--unit", is_flag=True, help="Run the unit tests instead, which need nothing built.")
 @_launch_options
 def test_command(project: Project, select: tuple[str, ...], exclude: tuple[str, ...], **rest: Any) -> None:
     """Run the tests alone, on the rows that are stored. --select also takes a test's name."""
+    if rest.pop("unit"):
+        from teal_dagster.cli.unit_tests import test_units
+
+        test_units(project, select, exclude, rest)
     from teal_dagster.operations.choose import choose_tests
 
     _launch(project, choose_tests(project, select, exclude), **rest)

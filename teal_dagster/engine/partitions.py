@@ -66,10 +66,14 @@ def count_by_partition(
     return dict(zip(map(partitions.key, bounds), counts, strict=False))
 
 
+def uses_project_zone(node: Model | Check, model: Model) -> bool:
+    return bool(model.profile.partition_by) or any(map(window_names, node.templates))
+
+
 def use_project_zone(project: Project, node: Model | Check, sessions: Mapping[str, Session]) -> None:
     """Make a day mean the project's day, in the node's SQL and in the views that it reads."""
     model = node if isinstance(node, Model) else project.models[node.model]
-    if project.partitions and (model.profile.partition_by or any(map(window_names, node.templates))):
+    if project.partitions and uses_project_zone(node, model):
         views = {project.models[name].connection for name in node.reads if isinstance(project.models[name], ViewModel)}
         for name in sessions.keys() & {node.connection, *views}:
             sessions[name].use_time_zone(project.partitions.timezone)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from teal_dagster.errors import Place, Problem, did_you_mean
+from teal_dagster.errors import Place, Problem, UsageError, did_you_mean
 from teal_dagster.loader.files import files_under, read_text
 from teal_dagster.project.findings import Findings, mistake
 from teal_dagster.project.model import SqlModel
 from teal_dagster.project.project import Project
 from teal_dagster.project.unit_tests import THIS, UNIT_TESTS, UnitTest
+from teal_dagster.project.variables import overrides
 from teal_dagster.project.yaml_text import Block, parse_yaml_list
 
 
@@ -49,5 +50,9 @@ def _check(project: Project, test: UnitTest) -> None:
         raise mistake(test.at("model"), f"A unit test needs a model that is one SQL query, and {model.name} is not.")
     if THIS in test.given and not (model.is_incremental or model.uses("this", "ModelFields")):
         raise mistake(test.at("given", THIS), f"{model.name} is not incremental, so it has no use for 'this'.")
+    try:
+        overrides(project.variables, test.vars)
+    except UsageError as error:
+        raise mistake(test.at("vars"), str(error)) from None
     if test.partition and not project.partitions:
         raise mistake(test.at("partition"), "'partition' needs 'partitions' in profile.yaml.")

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, field_validator
 
 from teal_dagster.project.sections import Section
+from teal_dagster.project.variables import NamedValues
 
 UNIT_TESTS = "assets/unit_tests"
 #: In `given`, the model's own stored rows.
@@ -30,7 +31,7 @@ class UnitTest(Section):
     description: str = ""
     given: dict[str, Rows] = Field(default_factory=dict)
     expect: Rows = Field(default_factory=list)
-    vars: dict[str, Any] = Field(default_factory=dict)
+    vars: NamedValues = Field(default_factory=dict)
     #: Environment variables, for `ENV`.
     env: dict[str, str | None] = Field(default_factory=dict)
     partition: str = ""

@@ -22,6 +22,7 @@ from teal_dagster.testing.loaded_rows import LoadedRowsTests
 from teal_dagster.testing.publishing import PublishingTests
 from teal_dagster.testing.renames import RenameTests
 from teal_dagster.testing.sources import SourceTests
+from teal_dagster.testing.unit_tests import UnitTestTests
 
 _KEY: dict[str, Any] = {"primary_key_fields": ["id"]}
 _NEWER = "{% if IsIncremental() %} where id > (select max(id) from {{ this() }}) {% endif %}"
@@ -33,7 +34,7 @@ def _rows(*rows: str) -> str:
     return " union all ".join(f"select {key} as id, {value} as v" for key, value in map(str.split, rows))
 
 
-class BackendSuite(PublishingTests, RenameTests, ChangeFeedTests, LoadedRowsTests, SourceTests):
+class BackendSuite(UnitTestTests, PublishingTests, RenameTests, ChangeFeedTests, LoadedRowsTests, SourceTests):
     """Subclass it and give it the fixture `connection`: a `type` and a `config`, on a new and empty database."""
 
     @pytest.fixture

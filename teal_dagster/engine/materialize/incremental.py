@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
+from teal_dagster.backends.draft import Draft
 from teal_dagster.engine.materialize.change_feed import ChangeFeed
+from teal_dagster.engine.materialize.indexes import Indexes
 from teal_dagster.engine.materialize.refresh import WINDOW_REFUSAL
 from teal_dagster.engine.materialize.strategies import STRATEGIES, Append
 from teal_dagster.engine.materialize.table import TableMaterializer
@@ -17,13 +21,29 @@ from teal_dagster.engine.materialize.window import (
     window_for,
 )
 from teal_dagster.engine.results import BuildResult
-from teal_dagster.engine.run import Run
+from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.schema_changes import Batch, may_retype
 from teal_dagster.engine.state.record import Record
 from teal_dagster.engine.transfer.batch_store import BatchStore
 from teal_dagster.errors import TealError
 from teal_dagster.project.model import Model
-from teal_dagster.project.partitions import Window
+from teal_dagster.project.partitions import Partitions, Window
+
+
+def strategy_for(
+    draft: Draft,
+    model: Model,
+    indexes: Indexes,
+    partitions: Partitions | None,
+    window: Window | None,
+    notify: Notify,
+    tombstones: Callable[[], Tombstones],
+) -> Append:
+    if model.profile.partition_by and partitions and window:
+        return ReplaceWindow(draft, model, indexes, partitions, window, notify)
+    if model.profile.latest_by or model.profile.delete_when:
+        return ChangeFeed(draft, model, indexes, tombstones())
+    return STRATEGIES[model.profile.strategy](draft, model, indexes)
 
 
 class IncrementalMaterializer(TableMaterializer):
@@ -86,11 +106,8 @@ class IncrementalMaterializer(TableMaterializer):
 
     def _strategy(self) -> Append:
         model, partitions, window = self.model, self.project.partitions, self.task.window
-        if model.profile.partition_by and partitions and window:
-            return ReplaceWindow(self.draft, model, self.indexes(), partitions, window, self.log.warning)
-        if model.profile.latest_by or model.profile.delete_when:
-            return ChangeFeed(self.draft, model, self.indexes(), Tombstones(self))
-        return STRATEGIES[model.profile.strategy](self.draft, model, self.indexes())
+        tombstones = partial(Tombstones, self)
+        return strategy_for(self.draft, model, self.indexes(), partitions, window, self.log.warning, tombstones)
 
     def _batches(self) -> BatchStore | None:
         store = BatchStore(self.project, self.session, self.model, self.stored_record)

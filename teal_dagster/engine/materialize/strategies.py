@@ -27,6 +27,7 @@ class Append:
         self.draft, self.session, self.model, self.indexes = draft, draft.session, model, indexes
         #: Called when the table has its final shape, and none of the new rows.
         self.before_append: Callable[[], None] = lambda: None
+        self.clock: Callable[[], datetime] = lambda: datetime.now(UTC)
 
     def first(self, query: str) -> int:
         """Build the table from nothing; return the rows written."""
@@ -145,7 +146,7 @@ class Merge(Append):
 class Scd2(Merge):
     def _replace(self, query: str) -> int:
         self._check_columns(self.session.describe(query))
-        return super()._replace(self._as_first_versions(query, datetime.now(UTC)))
+        return super()._replace(self._as_first_versions(query, self.clock()))
 
     def next(self, batch: Batch) -> int:
         session = self.session
@@ -185,7 +186,7 @@ class Scd2(Merge):
         stored = self._stored()
         if not any(find_column(name, stored) for name in (VALID_FROM, VALID_TO)):
             self._check_keys(self.draft.sql, stored, "The stored rows")
-            Append._replace(self, self._as_first_versions(f"SELECT * FROM {self.draft.sql}", datetime.now(UTC)))
+            Append._replace(self, self._as_first_versions(f"SELECT * FROM {self.draft.sql}", self.clock()))
             stored = self._stored()
         found = [column for name in (VALID_FROM, VALID_TO) if (column := find_column(name, stored))]
         if [(one.type.family in (Family.TIMESTAMP, Family.TIMESTAMPTZ), one.type.size) for one in found] != [
@@ -198,7 +199,7 @@ class Scd2(Merge):
 
     def _now(self, kind: SqlType) -> str:
         """Return a moment after every stored one, even if the clock was set back."""
-        session, now = self.session, datetime.now(UTC)
+        session, now = self.session, self.clock()
         last = f"coalesce({VALID_TO}, {VALID_FROM})"
         later = f"FROM {self.draft.sql} WHERE {last} >= {session.moment(now, kind)} ORDER BY {last} DESC LIMIT 1"
         for (text,) in session.rows(f"SELECT {session.as_text(last)} {later}"):

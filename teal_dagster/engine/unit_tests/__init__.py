@@ -1,0 +1,1 @@
+"""Runs a model's SQL on given rows, away from all that is stored."""
