@@ -44,7 +44,11 @@ def check_contract(session: Session, model: Model, columns: Sequence[Column]) ->
     for column in contract_of(model):
         with findings.collecting():
             actual = named_column(column.name, columns, "columns", column.at("name")).type
-            if not _keeps(session, declared_type(session, column), actual):
+            declared = declared_type(session, column)
+            if column.type.lower() in ("bool", "boolean") and declared.family is Family.INTEGER:
+                # The database has none, and a comparison gives a wider integer than the one that stands for it.
+                declared = SqlType(Family.INTEGER)
+            if not _keeps(session, declared, actual):
                 findings.error(
                     column.at("type"),
                     f"The column '{column.name}' is declared as {column.type}, but is {actual.name}. Cast it in the "
