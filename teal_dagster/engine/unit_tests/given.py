@@ -86,6 +86,8 @@ class Given:
             if not self.shape.is_guess:
                 kind = known.type.name or known.type.family.name.lower()
                 raise mistake(self.place, f"'{name}' of {self.name} is {kind}, which cannot hold {rounded[0]} exactly.")
+            if known.type.family is Family.TEXT:
+                return Column(known.name, SqlType(Family.TEXT))
         return Column(fallback.name, inferred_type(values) or fallback.type)
 
 

@@ -88,6 +88,8 @@ def would_round(value: Any, kind: SqlType) -> bool:
         return any(would_round(item, kind.element) for item in value)
     if not isinstance(value, str):
         return False
+    if kind.family is Family.TEXT:
+        return kind.size is not None and len(value) > kind.size
     with suppress(InvalidOperation, ValueError):
         if kind.family in (Family.INTEGER, Family.DECIMAL) and kind.size:
             number = Decimal(value)
