@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import os
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,10 +20,12 @@ from teal_dagster.project.loaded import PythonModel, SeedModel
 from teal_dagster.project.model import SQL_KINDS, Model, RawModel, TableModel
 from teal_dagster.project.paths import MACROS, MODELS, PROFILE, SEEDS, TESTS
 from teal_dagster.project.profiles import ModelProfile, ProjectProfile, Stage, TestProfile
+from teal_dagster.project.unit_tests import UNIT_TESTS
 from teal_dagster.project.yaml_text import Block, parse_yaml
 from teal_dagster.templates import Template, Templates
 
 ROOT_STAGE = "root"
+_DBT_PROPERTIES = re.compile(r"^(?:models|sources|seeds|unit_tests):", re.MULTILINE)
 P = TypeVar("P", ModelProfile, TestProfile)
 
 
@@ -58,6 +62,7 @@ class AssetReader:
                     self.findings.warn(Place(file), f"This file is ignored: a {what} is {where}.{remedy}")
                 elif (twin := found.setdefault(folders[0], {}).setdefault(table, file)) != file:
                     self.findings.error(Place(file), f"This {what} has the same name as {twin}. Rename one.")
+        self._warn_of_dbt_properties()
         if profile is None:
             stages = [Stage(name=name) for name in found]
         else:
@@ -83,6 +88,16 @@ class AssetReader:
         for parts in files_under(self.root, folder):
             if parts[-1].lower().endswith(suffix):
                 yield (*parts[:-1], parts[-1][: -len(suffix)]), "/".join((folder, *parts))
+
+    def _warn_of_dbt_properties(self) -> None:
+        """Their tests would be lost without a word. Other YAML files may be data that a model reads."""
+        for parts in files_under(self.root, MODELS):
+            if parts[-1].lower().endswith((".yml", ".yaml")):
+                file = "/".join((MODELS, *parts))
+                with suppress(ProjectError):
+                    if _DBT_PROPERTIES.search(read_text(self.root, file)):
+                        remedy = f"Move its models and sources to {PROFILE}, and its unit tests to {UNIT_TESTS}/."
+                        self.findings.warn(Place(file), f"This file is ignored, with its tests. {remedy}")
 
     def _compare_with_folders(self, stages: list[Stage], found: dict[str, dict[str, str]]) -> None:
         seen: set[str] = set()

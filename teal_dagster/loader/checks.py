@@ -120,7 +120,7 @@ class CheckPlanner:
                     description=f"`{column.name}`: {test.kind} {test.references or ', '.join(values)}".strip()
                     + f" where {test.where}" * bool(test.where),
                     severity=test.severity,
-                    blocking=test.severity == "error",
+                    blocking=test.blocking and test.severity == "error",
                     waits_for=(parent,) if parent not in ("", model.name) else (),
                     column=column.name,
                     rule=test.kind,

@@ -55,7 +55,8 @@ def report_cycle(cycle: list[str], models: Mapping[str, Model], findings: Findin
     model, used = (by_tests or links)[0]
     message = f"These models depend on each other: {' -> '.join(cycle)}. Remove one of the links."
     if by_tests:
-        message = f"A blocking test on '{model.name}' reads '{used}', which is built after it. Make it not block."
+        remedy = "Give the test 'blocking: false'."
+        message = f"A blocking test on '{model.name}' reads '{used}', which is built after it. {remedy}"
     elif len(links) == 1:
         message = f"'{used}' refers to itself. Write {{{{ this() }}}} to read its stored rows."
     findings.error(model.upstreams[used], message)
@@ -92,7 +93,7 @@ def check_copy_names(project: Project, findings: Findings) -> None:
 
 def check_names(models: Iterable[Model], connections: Mapping[str, Connection], findings: Findings) -> None:
     """Tables, views and indexes share the names of a schema, after the database has folded and cut them."""
-    taken: dict[tuple[object, ...], tuple[str, Place]] = {}
+    taken: dict[tuple[object, ...], tuple[str, Place, Model]] = {}
     for model in models:
         if model.stage.lower() == BOOKKEEPING_SCHEMA:
             findings.error(Place(model.file), f"The schema '{BOOKKEEPING_SCHEMA}' is reserved. Rename the stage.")
@@ -106,6 +107,9 @@ def check_names(models: Iterable[Model], connections: Mapping[str, Connection], 
         for name, what, place in names:
             key = (connection.address, backend.stored_name(model.stage).lower(), backend.stored_name(name).lower())
             if key in taken:
-                other, where = taken[key]
-                findings.error(place, f"The {what} and the {other} ({where}) get one name in the database. Rename one.")
-            taken[key] = (what, place)
+                other, where, owner = taken[key]
+                remedy = "Rename one."
+                if model.is_built and not owner.is_built and name == model.table:
+                    remedy = f'If they are one table, remove the source and write Ref("{model.name}").'
+                findings.error(place, f"The {what} and the {other} ({where}) get one name in the database. {remedy}")
+            taken[key] = (what, place, model)

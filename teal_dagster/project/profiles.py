@@ -53,6 +53,8 @@ class ColumnTest(Section):
     accepted_values: Many[str | None] = ()
     references: str = ""
     severity: AnyCase[Severity] = "error"
+    #: With `false` it runs after the commit, and a failure stops no model.
+    blocking: bool = True
     #: A SQL condition that picks the rows to test.
     where: str = ""
 

@@ -101,8 +101,24 @@ class Section(BaseModel):
                 del holder[key], holder.places[key]
 
 
+_DBT_KEYS = {
+    "data_tests": "tests",
+    "data_type": "type",
+    "materialized": "materialization",
+    "unique_key": "primary_key_fields",
+    "incremental_strategy": "strategy",
+    "pre_hook": "before",
+    "post_hook": "after",
+    "relationships": "references",
+}
+_DBT_HINTS = {"unique_key": ", with 'strategy: merge'", "relationships": ", with stage.model.column"}
+
+
 def _report_unknown(key: str, value: Any, known: list[str], place: Place, findings: Findings) -> None:
-    if ":" not in key and (match := nearest(key, known, _NEAR_MISS)):
+    if (ours := _DBT_KEYS.get(key)) in known:
+        # Passing over one of these would drop tests or store other rows.
+        findings.error(place, f"Unknown key '{key}': that is dbt's spelling. Write '{ours}'{_DBT_HINTS.get(key, '')}.")
+    elif ":" not in key and (match := nearest(key, known, _NEAR_MISS)):
         findings.error(place, f"Unknown key '{key}'. Did you mean '{match}'?")
     elif value is None:
         # Not named, as it may be the rest of a password with a comma in it.

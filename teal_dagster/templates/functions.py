@@ -96,6 +96,7 @@ WITHOUT_ARGUMENTS: dict[str, Callable[[], object]] = {
 }
 OURS: dict[str, Callable[..., object]] = {**WITHOUT_ARGUMENTS, "Ref": _ref, "Source": _source, "ENV": _env, "Var": _var}
 #: For a template that has these names and does not define them.
+_OWN_MACRO = "Write the SQL itself, or a macro in assets/macros/, which is called with no prefix."
 DBT_NAMES = {
     "ref": 'Write Ref("stage.model").',
     "source": 'Write Source("schema.table").',
@@ -103,6 +104,12 @@ DBT_NAMES = {
     "config": 'Write the keys, such as `materialization: view`, between {{ define "profile.yaml" }} and {{ end }}.',
     "is_incremental": "Write IsIncremental().",
     "env_var": 'Write ENV("NAME", "default").',
+    "target": "Write Env for the environment's name, or use a variable.",
+    "adapter": "Write the SQL for this model's database.",
+    "return": "A macro gives the text that it prints.",
+    "run_query": "A template cannot query the database. Use a subquery, or write the model in Python.",
+    "dbt": f"Its built-in macros do not exist here. {_OWN_MACRO}",
+    "dbt_utils": f"There are no packages. {_OWN_MACRO}",
 }
 GLOBALS: dict[str, Callable[..., object]] = {
     **OURS,

@@ -11,6 +11,7 @@ from typing import Any
 
 from jinja2 import Undefined
 from jinja2.filters import FILTERS as JINJA_FILTERS
+from jinja2.filters import sync_do_slice
 
 from teal_dagster.templates.state import MAX_DIGITS, check_size
 from teal_dagster.templates.text import NUMBER, Refusal, as_text, defined
@@ -123,7 +124,7 @@ def _join(items: Iterable[Any], d: Any = "") -> str:  # `d` is Jinja's name for 
 
 def _slice(value: Any, bounds: Any, fill_with: Any = None) -> Any:
     if not isinstance(bounds, str):
-        return JINJA_FILTERS["slice"](value, bounds, fill_with)
+        return sync_do_slice(value, bounds, fill_with)
     if not (match := re.fullmatch(r"\s*(-?[0-9]+)?\s*:\s*(-?[0-9]+)?\s*", bounds)):
         raise Refusal('The filter slice takes "from:to", as in |slice:":4".')
     return value[slice(*(int(bound) if bound else None for bound in match.groups()))]

@@ -265,3 +265,12 @@ def test_after_random_changes_every_table_is_as_a_build_from_nothing(duck, seed)
         built(duck)
         assert {name: duck.rows(name) for name in names} == from_nothing()
         assert not any(reasons(duck).values())
+
+
+def test_a_view_that_duckdb_respells_as_it_saves_it_is_unchanged(duck):
+    duck.model("s.a", "select cast(1 as text) as x, date '2020-01-01' as day, 1e3 as y, 1::numeric as z", "view")
+    duck.model("s.b AS c", f"select x from {ref('s.a')} join {ref('s.a')} as b using (x)", "view")
+    duck.run()
+    assert set(reasons(duck).values()) == {None}
+    duck.sql("create or replace view s.a as select cast(2 as text) as x")
+    assert "changed or removed" in reasons(duck)["s.a"]

@@ -67,3 +67,11 @@ def test_unique_and_references(anywhere):
         "s.texts.u.unique": "warned",
         **{f"s.child.c_{name}.references": status for name, (*_, status) in children.items()},
     }
+
+
+def test_a_column_test_that_does_not_block_may_refer_downstream_and_fails_the_run(duck):
+    tests = [{"references": "s.orders.id", "blocking": False}]
+    duck.model("s.items", "select * from (values (1), (2)) t(id)", columns=[{"name": "id", "tests": tests}])
+    duck.model("s.orders", f"select id from {ref('s.items')} where id = 1")
+    assert "s.items.id.references" in duck.run(status=3)
+    assert duck.sql("select id from s.orders") == [(1,)]

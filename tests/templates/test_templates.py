@@ -11,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import jinja2
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -108,6 +109,21 @@ def test_the_manual_s_examples(monkeypatch: pytest.MonkeyPatch) -> None:
             assert refusal(text, input=data).startswith("m.sql:1: ")
         else:
             assert render(text, input=data) == sql
+
+
+def test_the_traps_for_those_who_come_from_dbt() -> None:
+    page = (Path(__file__).parents[2] / "docs/from-dbt.md").read_text(encoding="utf-8")
+    rows = page.split("| Template | Jinja | Here | Write |\n|---|---|---|---|\n")[1].split("\n\n")[0].splitlines()
+    assert len(rows) > 5
+    for row in rows:
+        text, theirs, ours, remedy = (cell.strip(" `").replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", row)[1:5])
+        assert jinja2.Template(text).render() == theirs
+        assert refusal(text) if ours == "error" else render(text) == ours
+        assert render(remedy) == theirs
+
+
+def test_jinjas_slice() -> None:
+    assert render("{% for part in [1, 2, 3]|slice(2) %}{{ part|join('+') }};{% endfor %}") == "1+2;3;"
 
 
 def test_parsing_finds_the_profile_and_what_is_used() -> None:

@@ -16,7 +16,7 @@ from teal_dagster.errors import TealError
 
 FORMAT_SETTING = "storage_compatibility_version"
 # Teal links DuckDB 1.x, which cannot open a file in a later format.
-_DEFAULT_FORMAT = "v1.0.0"
+DEFAULT_FORMAT = "v1.0.0"
 _POLL_SECONDS = 0.05
 _PATIENCE_VARIABLE = "TEAL_DUCKDB_WAIT_SECONDS"
 _DEFAULT_PATIENCE = 60
@@ -34,7 +34,7 @@ class DuckDBFile(SharedFile):
             try:
                 if isinstance(self.path, Path) and not self.path.exists():
                     _set_logs_aside(self.path, notify)
-                    self._create(self.path, backend.config.parameters().get(FORMAT_SETTING, _DEFAULT_FORMAT))
+                    self._create(self.path, backend.config.parameters().get(FORMAT_SETTING, DEFAULT_FORMAT))
                 # With no config here, other libraries in this process can open the same file.
                 return duckdb.connect(self.path)
             except duckdb.Error as error:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from teal_dagster.backends.duckdb.view_text import as_saved
 from teal_dagster.backends.inspector import Inspector
 from teal_dagster.backends.types import Family, SqlType
 from teal_dagster.project.resolver import Relation
@@ -18,7 +19,7 @@ class DuckDBInspector(Inspector):
             "SELECT schema_name, view_name, sql FROM duckdb_views() "
             f"WHERE database_name = current_database() AND NOT internal {named}"
         )
-        return {Relation(schema, name): sql for schema, name, sql in found}
+        return {Relation(schema, name): as_saved(sql) for schema, name, sql in found}
 
     def can_digest(self, relation: Relation) -> bool:
         return True
