@@ -2,12 +2,12 @@ import os
 import shutil
 
 import pytest
-from alembic.script import ScriptDirectory
 from cluster import Cluster, free_port, server_binaries
 from mysql_server import MySQLServer, mysql_binary
 from workspace import REPOSITORY, Workspace
 
 from teal_dagster import secrets
+from teal_dagster.dagster_ext.event_log.migrations import migrations_read_once
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -29,17 +29,7 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session", autouse=True)
 def _migrations_read_once():
-    """Dagster reads all its migration scripts for each store that it opens, which is a quarter of a small run."""
-    read, directories = ScriptDirectory.from_config, {}
-
-    def from_config(config):
-        location = config.get_main_option("script_location")
-        if location not in directories:
-            directories[location] = read(config)
-        return directories[location]
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(ScriptDirectory, "from_config", from_config)
+    with migrations_read_once():
         yield
 
 

@@ -14,6 +14,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from teal_dagster.dagster_ext.event_log import PooledEventLogStorage, pooled
+from teal_dagster.dagster_ext.event_log.migrations import migrations_read_once
 from teal_dagster.engine.folders import STATE_FOLDER, home_folder
 from teal_dagster.errors import TealError, UsageError
 
@@ -26,6 +27,12 @@ _HEADER = (
 
 @contextmanager
 def open_instance(root: Path, *, ephemeral: bool = False, env: str = "") -> Iterator[dg.DagsterInstance]:
+    with migrations_read_once(), _opened(root, ephemeral, env) as instance:
+        yield instance
+
+
+@contextmanager
+def _opened(root: Path, ephemeral: bool, env: str) -> Iterator[dg.DagsterInstance]:
     if ephemeral:
         instance = dg.DagsterInstance.ephemeral(settings=_TELEMETRY_OFF)
     else:

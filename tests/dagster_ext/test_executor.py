@@ -228,7 +228,7 @@ def test_an_instance_with_stock_storage_gets_the_whole_history(duck):
 
 @pytest.mark.parametrize("storage", [SqliteEventLogStorage, PooledEventLogStorage])
 def test_a_runs_steps_are_on_disk_before_its_status_says_that_it_ended(tmp_path, monkeypatch, storage):
-    monkeypatch.setattr(event_log.storage, "_FLUSH_SECONDS", 600)
+    monkeypatch.setattr(event_log.batching, "_FLUSH_SECONDS", 600)
     settings = {"module": storage.__module__, "class": storage.__name__, "config": {"base_dir": str(tmp_path)}}
     with dg.instance_for_test({"event_log_storage": settings}) as instance:
         set_status, steps_seen = instance.run_storage.handle_run_event, {}

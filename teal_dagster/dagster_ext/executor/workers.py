@@ -68,6 +68,10 @@ class Workers:
         resources = context.scoped_resources_builder.resource_instance_dict.values()
         self.runs = [one for one in resources if isinstance(one, Run)]
         self.status_read_at = time.monotonic()
+        # Here, so that loading definitions does not import SQLAlchemy.
+        from teal_dagster.dagster_ext.executor.lean_steps import LeanSteps
+
+        self.lean = LeanSteps(context, active)
         self.running: set[_Worker] = set()
         self.finished: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
         self.home = Path.cwd()
@@ -100,9 +104,10 @@ class Workers:
         """No launcher can signal a run that began in a terminal, so Terminate only changes its status."""
         if time.monotonic() - self.status_read_at < _STATUS_POLL_SECONDS:
             return False
-        run = self.context.instance.get_run_by_id(self.context.run_id)
+        statuses = [dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED]
+        found = self.context.instance.get_runs_count(dg.RunsFilter(run_ids=[self.context.run_id], statuses=statuses))
         self.status_read_at = time.monotonic()
-        return bool(run and run.status in (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED))
+        return bool(found)
 
     def _is_complete(self) -> bool:
         # A property in Dagster 1.13.27, and a method by 1.13.33.
@@ -110,7 +115,8 @@ class Workers:
         return bool(complete() if callable(complete) else complete)
 
     def _start(self, step: ExecutionStep) -> None:
-        context = self.context.for_step(step, self.active.get_known_state())
+        is_ours = CORES_TAG in (step.tags or {})
+        context = self.lean.context_for(step) if is_ours else self.context.for_step(step, self.active.get_known_state())
         assert isinstance(context, StepExecutionContext)
         worker = _Worker(context)
         worker.thread = threading.Thread(
