@@ -5,13 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from teal_dagster.backends.session import RelationKind, Session
+from teal_dagster.backends.session import RelationKind, Session, temporary_name
 from teal_dagster.backends.types import Column
 from teal_dagster.errors import Place
 from teal_dagster.project.model import Index
 from teal_dagster.project.profiles import ModelProfile
 from teal_dagster.project.resolver import Relation
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.frames import Frame
 
 #: Gives the current SQL of a view that the project owns, "" if it has none just now, and None for any other view.
 ProjectViews = Callable[[Relation], str | None]
@@ -89,6 +93,22 @@ class Draft:
         if self.stored == "view":
             self.drop()
         return self.session.execute(f"CREATE OR REPLACE TABLE {self.sql} AS {query}")
+
+    def load_table(self, frame: Frame, columns: Sequence[Column], own_indexes: Collection[str]) -> int:
+        """Like `replace_table`, for rows from elsewhere. Override it to write them once, without a temporary table.
+
+        `columns` are the table's, one for each of the frame's and in its order. They have the types that the session's
+        `load` would give, and may have other names.
+        """
+        return self.replace_table(self._loaded(frame, columns), own_indexes)
+
+    def _loaded(self, frame: Frame, columns: Sequence[Column]) -> str:
+        """Store the frame in a temporary table, and return a query that gives its columns these names."""
+        session = self.session
+        table = session.load(temporary_name(), frame)
+        pairs = zip(session.columns(table), columns, strict=True)
+        terms = ", ".join(f"q.{session.quote(old.name)} AS {session.quote(new.name)}" for old, new in pairs)
+        return f"SELECT {terms} FROM {session.sql(table)} AS q"
 
     def replace_view(self, query: str) -> None:
         if self.stored == "table":
