@@ -64,7 +64,7 @@ class Run:
         self.prepared: set[str] = set()
         #: Of the models that this process has built.
         self.results: dict[str, BuildResult] = {}
-        #: What this run has seen of each database's tables and views, by the database's address.
+        #: What this run has seen of each database's tables and views, by the database's address, and its schemas.
         self.seen: dict[Hashable, dict[object, Any]] = {}
         self.seen_lock = threading.Lock()
         self._parts: dict[type, Any] = {}

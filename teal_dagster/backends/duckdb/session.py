@@ -187,6 +187,14 @@ class DuckDBSession(Session):
             self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.quote(name)}")
 
     def kind(self, relation: Relation) -> RelationKind | None:
+        # This looks one name up, where the query below lists every table. But its error could end a transaction.
+        if relation.schema and '"' not in str(relation) and not self.in_transaction:
+            try:
+                self.rows(f"SELECT 1 FROM pragma_storage_info({self.literal(self.sql(relation))}) LIMIT 0")
+                return "table"
+            except DatabaseError as error:
+                if str(error).startswith(f"Catalog Error: Table with name {relation.name} does not exist"):
+                    return None
         found = self.rows(
             f"SELECT 'table' FROM duckdb_tables() WHERE {self._naming(relation, 'table_name')} "
             f"UNION ALL SELECT 'view' FROM duckdb_views() WHERE {self._naming(relation, 'view_name')}"
@@ -204,6 +212,13 @@ class DuckDBSession(Session):
         with self.running(statement):
             description = self.cursor.execute(statement).description
         return [Column(name, types.shared_type(native)) for name, native, *_ in description]
+
+    def columns(self, relation: Relation) -> list[Column]:
+        with self.running(statement := f"SELECT * FROM {self.sql(relation)}"):
+            bound = self.cursor.sql(statement)
+            return [
+                Column(name, types.shared_type(native)) for name, native in zip(bound.columns, bound.types, strict=True)
+            ]
 
     def type_of(self, name: str) -> SqlType:
         with self.running(name), self.cursor.cursor() as outside_transaction:

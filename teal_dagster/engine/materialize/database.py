@@ -70,7 +70,9 @@ class DatabaseMaterializer(Materializer[S]):
             self.subjects = Subjects(self.run, held)
             self.relation = self.project.resolver.relation(model)
             records.prepare(self.run, self.session)
-            self.session.create_schema(self.relation.schema or "")
+            if (schema := ("schema", model.connection, self.relation.schema)) not in self.run.seen:
+                self.session.create_schema(self.relation.schema or "")
+                self.run.seen[schema] = {}
             use_project_zone(self.project, model, held)
             with self.session.turn(self.relation):
                 self._read_state()
