@@ -171,6 +171,10 @@ class Session(ABC):
         """Test that a value lies from `start` up to `end`, which are written as `moment` writes them."""
         return f"{expression} >= {self.moment(start, kind)} AND {expression} < {self.moment(end, kind)}"
 
+    def epoch_seconds(self, expression: str, kind: SqlType) -> str | None:
+        """Give the seconds since 1970, on the wall clock for a type without a zone. None if there is no exact way."""
+        return None
+
     def same(self, left: str, right: str, column: Column) -> str:
         """Compare a column in two tables, with NULL equal to NULL."""
         sides = [f"{table}.{self.quote(column.name)}" for table in (left, right)]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -15,12 +16,13 @@ from teal_dagster.dagster_ext.steps import check_fields
 from teal_dagster.engine.materialize.base import BuildRequest
 from teal_dagster.engine.materialize.build import build
 from teal_dagster.engine.materialize.user_frames import store_frame
-from teal_dagster.engine.results import Blocked, ExternalSource
+from teal_dagster.engine.results import Blocked, BuildResult, ExternalSource
 from teal_dagster.engine.run import Run, backend_class
 from teal_dagster.engine.transfer.rows import Rows
 from teal_dagster.engine.transfer.upstreams import upstream_of
 from teal_dagster.errors import TealError
 from teal_dagster.project.handover import Handover
+from teal_dagster.project.model import Model
 from teal_dagster.project.resolver import Relation
 
 #: In the metadata of an input of our own steps: the model that it stands for.
@@ -34,13 +36,11 @@ class ConnectionIOManager(dg.IOManager):
 
     def handle_output(self, context: dg.OutputContext, obj: object) -> Iterator[dg.DagsterEvent]:  # type: ignore[override]
         """Materialize a model, or store the frame that a user's own asset returned."""
-        write = (
-            partial(self._materialize, context, obj)
-            if isinstance(obj, BuildRequest)
-            else partial(self._store, context, obj)
-        )
         try:
-            context.add_output_metadata(reporting(write))
+            if isinstance(obj, BuildRequest):
+                yield from self._record(context, obj.model, reporting(partial(self._build, context, obj)))
+            else:
+                context.add_output_metadata(reporting(partial(self._store, context, obj)))
         except dg.Failure:
             # Dagster would drop the results of the blocking tests.
             yield from dg.OpExecutionContext.get().consume_events()
@@ -52,33 +52,33 @@ class ConnectionIOManager(dg.IOManager):
             return upstream_of(self.run, self.run.project.models[name], context.log.warning)
         return reporting(partial(self._read, context))
 
-    def _materialize(self, context: dg.OutputContext, request: BuildRequest) -> dict[str, Any]:
+    def _build(self, context: dg.OutputContext, request: BuildRequest) -> BuildResult:
         try:
-            result = build(self.run, request, context.log)
+            return build(self.run, request, context.log)
         except Blocked as blocked:
             for check, one in blocked.check_results.items():
                 fields = check_fields(check, self.specs.check_key(check), one)
                 evaluation: Any = dg.AssetCheckEvaluation(**fields, blocking=True)
                 dg.OpExecutionContext.get().log_event(evaluation)
             raise
+
+    def _record(self, context: dg.OutputContext, model: Model, result: BuildResult) -> Iterator[dg.DagsterEvent]:
         if result.data_version:
             dg.OpExecutionContext.get().set_data_version(context.asset_key, dg.DataVersion(result.data_version))
         # Not as the output's metadata, which Dagster stores twice, and again for each partition of a range.
-        details = metadata.details(result, request.model, self._key, context.log.warning)
+        details = metadata.details(result, model, self._key, context.log.warning)
         if not context.has_asset_partitions:
             dg.AssetExecutionContext.get().add_asset_metadata(details, context.asset_key)
-            return metadata.of_build(result)
+            context.add_output_metadata(metadata.of_build(result))
+            return
         asked = dg.OpExecutionContext.get().partition_key_range
         _record_all_of(context, asked)
         by_partition, last = metadata.of_partitions(result), asked.end
         by_partition[last] = by_partition.get(last, {}) | metadata.of_build(result) | details
         if self.specs.calendar and result.window and self.run.task.catches_up:
             # Dagster records the run's own partition, which is the last.
-            for key in self.specs.calendar.keys_in(result.window)[:-1]:
-                earlier = dg.AssetMaterialization(context.asset_key, partition=key, metadata=by_partition.get(key))
-                context.log_event(earlier)
+            yield from _record_earlier(context, self.specs.calendar.keys_in(result.window)[:-1], by_partition)
         _add_partition_metadata(context, by_partition)
-        return {}
 
     def _key(self, source: str | ExternalSource) -> dg.AssetKey:
         return self.specs.key(source) if isinstance(source, str) else self.specs.external_key(source)
@@ -116,6 +116,23 @@ class ConnectionIOManager(dg.IOManager):
             raise TealError("This IO manager names a table after an asset's key, so it cannot serve a plain op.")
         schema, name = [_DEFAULT_SCHEMA, *context.asset_key.path][-2:]
         return backend_class(self.run.project, self.connection).relation(schema, name)
+
+
+def _record_earlier(
+    context: dg.OutputContext, keys: Sequence[str], by_partition: Mapping[str, Mapping[str, Any]]
+) -> Iterator[dg.DagsterEvent]:
+    """There may be years of hours. So only the first is logged, and the rest are stored as lean copies of its event."""
+    step, lean = context.step_context, None
+    for key in keys:
+        built = dg.AssetMaterialization(context.asset_key, partition=key, metadata=by_partition.get(key))
+        if lean is None:
+            event = dg.DagsterEvent.asset_materialization(step, built)
+            # Dagster derives the step's handle again as it reads the event.
+            lean = event._replace(step_handle=None, logging_tags={}, message=None, pid=None)
+        else:
+            event = lean._replace(event_specific_data=lean.step_materialization_data._replace(materialization=built))
+            step.instance.report_dagster_event(event, step.run_id, logging.DEBUG)
+        yield event
 
 
 def _record_all_of(context: dg.OutputContext, asked: dg.PartitionKeyRange) -> None:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
 
 from teal_dagster.backends.session import Session
 from teal_dagster.backends.types import Column, Family, SqlType
@@ -43,10 +46,35 @@ def moment_type(column: Column) -> SqlType:
 def count_by_partition(
     session: Session, relation: Relation, column: Column, partitions: Partitions, window: Window
 ) -> dict[str, int]:
-    """Count the rows of each partition of a window, by the same comparisons that replace them."""
+    """Count the rows of each partition of a window."""
     bounds = [window.start]
     while bounds[-1].timestamp() < window.end.timestamp():
         bounds.append(partitions.shifted(bounds[-1], 1))
+    seconds = session.epoch_seconds(session.quote(column.name), moment_type(column))
+    if seconds and len(bounds) > 2:
+        counts = _count_by_seconds(session, relation, column, bounds, seconds)
+    else:
+        counts = _count_by_search(session, relation, column, bounds)
+    return dict(zip(map(partitions.key, bounds), counts, strict=False))
+
+
+def _count_by_seconds(
+    session: Session, relation: Relation, column: Column, bounds: Sequence[datetime], seconds: str
+) -> list[int]:
+    """In one scan, which groups the rows into equal spans that cross no bound."""
+    has_zone = column.type.family is Family.TIMESTAMPTZ
+    marks = [int((bound if has_zone else bound.replace(tzinfo=UTC)).timestamp()) for bound in bounds]
+    span = math.gcd(*(mark - marks[0] for mark in marks)) or 1
+    inside = _within(session, column, Window(bounds[0], bounds[-1]))
+    rows = f"SELECT floor(({seconds} - ({marks[0]})) / {span}) AS _teal_at FROM {session.sql(relation)} WHERE {inside}"
+    counts = [0] * (len(bounds) - 1)
+    for at, count in _grouped(session, rows):
+        counts[bisect_right(marks, marks[0] + at * span, hi=len(counts)) - 1] += count
+    return counts
+
+
+def _count_by_search(session: Session, relation: Relation, column: Column, bounds: Sequence[datetime]) -> list[int]:
+    """By the same comparisons that replace the rows."""
 
     def between(first: int, end: int) -> str:
         return _within(session, column, Window(bounds[first], bounds[end]))
@@ -61,9 +89,14 @@ def count_by_partition(
     for first in range(0, len(counts), _PARTITIONS_PER_QUERY):
         end = min(first + _PARTITIONS_PER_QUERY, len(counts))
         rows = f"SELECT {position(first, end)} AS _teal_at FROM {session.sql(relation)} WHERE {between(first, end)}"
-        for at, count in session.rows(f"SELECT _teal_at, count(*) FROM ({rows}) AS q GROUP BY _teal_at"):
-            counts[int(at)] = int(count)
-    return dict(zip(map(partitions.key, bounds), counts, strict=False))
+        for at, count in _grouped(session, rows):
+            counts[at] = count
+    return counts
+
+
+def _grouped(session: Session, rows: str) -> list[tuple[int, int]]:
+    found = session.rows(f"SELECT _teal_at, count(*) FROM ({rows}) AS q GROUP BY _teal_at")
+    return [(int(at), int(count)) for at, count in found]
 
 
 def uses_project_zone(node: Model | Check, model: Model) -> bool:

@@ -254,6 +254,15 @@ def test_row_counts_of_more_partitions_than_one_query_takes(anywhere):
     assert {key: rows for key, rows in found.items() if rows} == {"2022-01-01": 1, "2023-05-15": 1, "2023-05-16": 2}
 
 
+def test_hourly_row_counts_at_the_edges_of_an_hour(anywhere):
+    anywhere.profile["partitions"] = {"every": "hour", "start": "2024-01-01 22:00"}
+    moments = ["01 22:00:00.0", "01 22:59:59.999999", "02 00:00:00.0", "02 00:59:59.999999", "02 01:00:00.0"]
+    anywhere.write("assets/seeds/s/moments.csv", "seen\n" + "".join(f"2024-01-{one}\n" for one in moments))
+    anywhere.model("s.a", f"select * from {ref('s.moments')}", "incremental", partition_by="seen")
+    due = anywhere.materialize(tags=dict.fromkeys(["dagster/partition", "teal/catch_up_to"], "2024-01-02-01:00"))
+    assert list(counts(due).values()) == [2, 0, 2, 1]
+
+
 def test_lineage_goes_by_name_and_is_also_a_table(ws):
     ws.model("s.a", 'select 1 as id, 2 as net, 3 as "a|*b*"')
     ws.model("s.b", f'select id, net + "a|*b*" as gross_sum, 1 as one from {ref("s.a")}', "incremental")

@@ -236,6 +236,9 @@ class DuckDBSession(Session):
     def indexes(self, relation: Relation) -> list[Index]:
         return [Index(name, unique, tuple(fields)) for name, unique, fields, _ in self.index_rows(relation)]
 
+    def epoch_seconds(self, expression: str, kind: SqlType) -> str:
+        return f"epoch_us({expression}) / 1000000"
+
     def exact_text(self, expression: str) -> str:
         return f"encode({self.as_text(expression)})"
 

@@ -181,6 +181,12 @@ class MySQLBaseSession(Session):
         seconds = f"UNIX_TIMESTAMP({expression})"
         return f"{near} AND {seconds} >= {start.timestamp():f} AND {seconds} < {end.timestamp():f}"
 
+    def epoch_seconds(self, expression: str, kind: SqlType) -> str:
+        # As a double, since a division of decimals rounds.
+        if kind.family is Family.TIMESTAMPTZ:
+            return f"FLOOR(UNIX_TIMESTAMP({expression})) * 1e0"
+        return f"TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {expression}) / 1e6"
+
     def same(self, left: str, right: str, column: Column) -> str:
         sides = [f"{table}.{self.quote(column.name)}" for table in (left, right)]
         # By its bytes, or a collation would hide a change of case.

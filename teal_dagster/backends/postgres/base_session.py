@@ -153,6 +153,9 @@ class PostgresBaseSession(Session):
         )
         return [Index(name, unique, tuple(fields)) for name, unique, fields in found]
 
+    def epoch_seconds(self, expression: str, kind: SqlType) -> str:
+        return f"date_part('epoch', {expression})"
+
     def exact_text(self, expression: str) -> str:
         return f'({self.as_text(expression)} COLLATE "C")'
 
