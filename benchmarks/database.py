@@ -1,5 +1,6 @@
 """A database as the benchmarks reach it by themselves, without teal-dagster."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -19,6 +20,9 @@ Fingerprint = tuple[object, ...]
 
 def support_module(name: str) -> Any:
     """One of the tests' modules. Imported late, because most suites run without the packages that it needs."""
+    # They import each other by their bare names, as pytest lets them.
+    if (folder := str(Path(__file__).parent.parent / "tests")) not in sys.path:
+        sys.path.append(folder)
     try:
         return import_module(f"tests.{name}")
     except ModuleNotFoundError as error:

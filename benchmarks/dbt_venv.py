@@ -7,7 +7,13 @@ from pathlib import Path
 from benchmarks.process import execute
 from benchmarks.report import progress
 
-PEER = ("dagster-dbt==0.29.27", "dbt-core==1.12.8", "dbt-duckdb==1.12.0")
+PEER = (
+    "dagster-dbt==0.29.27",
+    "dbt-core==1.12.8",
+    "dbt-duckdb==1.12.0",
+    "dbt-postgres==1.11.0",
+    "dagster-postgres==0.29.27",
+)
 # Its source distribution downloads a file while it builds, so take a release that has wheels.
 _PARSER, _PARSER_VERSION = "dbt-core-experimental-parser", "2.0.0a4"
 

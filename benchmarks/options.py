@@ -2,7 +2,7 @@
 
 import os
 from argparse import ArgumentParser, ArgumentTypeError
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 
@@ -13,6 +13,10 @@ def at_least(minimum: int) -> Callable[[str], int]:
         return int(text)
 
     return number
+
+
+def legend(choices: Mapping[str, str]) -> str:
+    return "; ".join(f"{choice}: {meaning}" for choice, meaning in choices.items())
 
 
 def add_graph_options(parser: ArgumentParser, models: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,17 @@ class Postgres(Database):
                 yield connection
         except psycopg.Error as error:
             raise BenchmarkError(f"{self.name}: {error}") from None
+
+    def sibling(self, name: str) -> "Postgres":
+        """Another database of this server, which `renew` creates."""
+        return replace(self, address={**self.address, "database": name})
+
+    def renew(self) -> None:
+        """Start this database from nothing."""
+        with self.sibling("postgres").connect() as connection:
+            connection.execute("reset role")
+            connection.execute("drop database if exists {database} with (force)".format(**self.address))
+            connection.execute("create database {database} owner {user}".format(**self.address))
 
     def psql(self, command: str, cwd: Path) -> None:
         execute([self.binaries / "psql", "--no-psqlrc", "--dbname", self.url, "--command", command], cwd)

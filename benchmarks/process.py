@@ -17,25 +17,32 @@ _TELEMETRY_OFF = {"DO_NOT_TRACK": "1", "DAGSTER_DISABLE_TELEMETRY": "1"}
 _LINES_SHOWN = 40
 
 
-def execute(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
-    """Run to the end and return the output, which is shown only on failure."""
+def environment(settings: Mapping[str, str]) -> dict[str, str]:
     # The caller's own Dagster home, dbt settings and PostgreSQL must be neither used nor written to.
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("DAGSTER_", "DBT_", "PG"))}
+    own = ("DAGSTER_", "DBT_", "PG", "TEAL_ENV")
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(own)}
+    return {**inherited, **_TELEMETRY_OFF, **settings}
+
+
+def execute(command: Command, cwd: Path | None = None, env: Mapping[str, str] | None = None, status: int = 0) -> str:
+    """Run to the end, require the exit status, and return the output, which is shown only on failure."""
     try:
-        return subprocess.run(
+        ended = subprocess.run(
             command,
             cwd=cwd,
-            env={**inherited, **_TELEMETRY_OFF, **(env or {})},
+            env=environment(env or {}),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            check=True,
-        ).stdout.decode(errors="replace")
+            check=False,
+        )
     except OSError as error:
         raise BenchmarkError(f"cannot start {command[0]}: {error.strerror}") from None
-    except subprocess.CalledProcessError as error:
-        tail = "\n".join(error.output.decode(errors="replace").splitlines()[-_LINES_SHOWN:])
-        raise BenchmarkError(f"{shlex.join(map(str, command))} exited with {error.returncode}:\n{tail}") from None
+    output = ended.stdout.decode(errors="replace")
+    if ended.returncode != status:
+        tail = "\n".join(output.splitlines()[-_LINES_SHOWN:])
+        raise BenchmarkError(f"{shlex.join(map(str, command))} exited with {ended.returncode}:\n{tail}")
+    return output
 
 
 def with_peak(command: Command) -> Command:

@@ -1,15 +1,14 @@
 """Times compare only if the tools did the same work."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from benchmarks import BenchmarkError
-from benchmarks.database import Database, DuckDB, Fingerprint
+from benchmarks.database import Database, Fingerprint
 
 
-def require_same_rows(databases: Mapping[str, Path], relations: Sequence[str]) -> None:
-    """Compare each tool's DuckDB file with the first one."""
-    (reference, expected), *others = ((tool, DuckDB(path).fingerprints(relations)) for tool, path in databases.items())
+def require_same_rows(databases: Mapping[str, Database], relations: Sequence[str]) -> None:
+    """Compare each tool's database with the first one."""
+    (reference, expected), *others = ((tool, one.fingerprints(relations)) for tool, one in databases.items())
     for tool, found in others:
         if different := [name for name in relations if found[name] != expected[name]]:
             raise BenchmarkError(f"{tool} and {reference} gave different rows in {', '.join(different)}")

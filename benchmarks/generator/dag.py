@@ -17,6 +17,7 @@ class Model:
     upstreams: tuple[str, ...]
     test: str | None  # stage.test_name
     copies_of_test: int = 1
+    profile: str = ""  # more lines for its Teal profile
 
     @property
     def tests(self) -> list[str]:

@@ -1,5 +1,7 @@
 """The graph as a dbt project with a dagster-dbt code location."""
 
+import yaml
+
 from benchmarks.generator.dag import STAGES, Model, key_test
 from benchmarks.generator.layout import DATABASE, Files, new_rows_only, sql_path
 
@@ -34,7 +36,9 @@ defs = dg.Definitions(assets=[bench], resources={"dbt": OfflineDbt(project_dir=p
 '''
 
 
-def files(models: list[Model]) -> Files:
+def files(models: list[Model], postgres: dict[str, object] | None = None) -> Files:
+    """On DuckDB, unless the address of a PostgreSQL database is given."""
+
     def ref(name: str) -> str:
         return f"{{{{ ref('{name.partition('.')[2]}') }}}}"
 
@@ -46,14 +50,10 @@ def files(models: list[Model]) -> Files:
             + "".join(f"    {stage}:\n      +schema: {stage}\n" for stage in STAGES)
         ),
     )
-    yield (
-        "profiles.yml",
-        (
-            f"bench:\n  target: dev\n  outputs:\n    dev:\n      type: duckdb\n      path: {DATABASE}\n"
-            "      threads: \"{{ env_var('BENCH_THREADS', '1') | int }}\"\n"
-            "      settings:\n        autoinstall_known_extensions: false\n"
-        ),
-    )
+    duckdb = {"type": "duckdb", "path": DATABASE, "settings": {"autoinstall_known_extensions": False}}
+    output: dict[str, object] = {"type": "postgres", "schema": "public", **postgres} if postgres else {**duckdb}
+    output["threads"] = "{{ env_var('BENCH_THREADS', '1') | int }}"
+    yield "profiles.yml", yaml.safe_dump({"bench": {"target": "dev", "outputs": {"dev": output}}})
     yield (
         "macros/generate_schema_name.sql",
         ("{% macro generate_schema_name(name, node) %}{{ name or target.schema }}{% endmacro %}\n"),

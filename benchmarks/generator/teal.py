@@ -20,7 +20,7 @@ def header(body: str) -> str:
     return f'{{{{ define "profile.yaml" }}}}\n{body}{{{{ end }}}}\n\n'
 
 
-def files(models: list[Model]) -> Files:
+def files(models: list[Model], profile_keys: str = "") -> Files:
     yield "definitions.py", DEFINITIONS
     yield (
         "config.yaml",
@@ -34,10 +34,11 @@ def files(models: list[Model]) -> Files:
         (
             "version: '1.0.0'\nname: bench\nconnection: default\nmodels:\n  stages:\n"
             + "".join(f"    - name: {stage}\n" for stage in STAGES)
+            + profile_keys
         ),
     )
     for m in models:
-        profile = f"    materialization: '{m.kind}'\n"
+        profile = f"    materialization: '{m.kind}'\n{m.profile}"
         if m.tests:
             profile += "    tests:\n" + "".join(f"      - name: '{test}'\n" for test in m.tests)
         for test in m.tests:

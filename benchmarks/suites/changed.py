@@ -8,11 +8,13 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import options
 from benchmarks.contenders import dagster_dbt, ours
+from benchmarks.database import DuckDB
 from benchmarks.dbt_venv import ensure_dbt_venv
 from benchmarks.generator import DATABASE, build_dag
 from benchmarks.generator.layout import sql_path
 from benchmarks.process import execute
 from benchmarks.report import print_times
+from benchmarks.sites import Site
 from benchmarks.timing import race
 from benchmarks.verify import require_same_rows
 
@@ -36,8 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def main(args: Namespace) -> None:
     scripts, models = ensure_dbt_venv(args.dbt_venv), build_dag(args.models, args.rows, args.seed)
     with TemporaryDirectory(prefix="teal-bench-") as temporary:
-        plain = ours(Path(temporary, "teal"), models, args.threads)
-        peer = dagster_dbt(Path(temporary, "dbt"), models, args.threads, scripts, metadata=False)
+        plain = ours(Site(Path(temporary, "teal"), "own"), models, args.threads)
+        peer = dagster_dbt(Site(Path(temporary, "dbt")), models, args.threads, scripts, metadata=False)
         leaf = plain.folder / sql_path(
             "assets/models", next(one.name for one in reversed(models) if one.kind == "table")
         )
@@ -57,6 +59,6 @@ def main(args: Namespace) -> None:
                 replace(plain, name="run, without fingerprints", command=command),
                 replace(plain, name="run"),
             ]
-        databases = {one.name: one.folder / DATABASE for one in (plain, peer)}
+        databases = {one.name: DuckDB(one.folder / DATABASE) for one in (plain, peer)}
         seconds = race(contenders, args.repeats, lambda: require_same_rows(databases, [one.name for one in models]))
     print_times(f"{args.models} models (--rows {args.rows} --seed {args.seed}).", seconds, baseline=idle.name)

@@ -1,54 +1,49 @@
 """Time a first build through each interface, for each shape of graph, on DuckDB and PostgreSQL."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
-from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
-import yaml
-
 from benchmarks import options
-from benchmarks.contenders import our_interfaces
-from benchmarks.generator import SHAPES, build_shape, write_files
-from benchmarks.generator.dag import STAGES
-from benchmarks.postgres import Postgres, throwaway_postgres
+from benchmarks.contenders import LAUNCHERS, ours
+from benchmarks.dev_server import dev_launches
+from benchmarks.generator import SHAPES, Model, build_shape
+from benchmarks.postgres import throwaway_postgres
 from benchmarks.report import machine, table
-from benchmarks.timing import Contender, race
+from benchmarks.sites import HISTORIES, WAREHOUSES, Site
+from benchmarks.timing import race, take_turns
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_project_options(parser)
-    options.add_repeats_option(parser)
+    options.add_timing_options(parser)
     parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=SHAPES, help="the forms of the graph")
+    parser.add_argument("--warehouses", nargs="+", choices=WAREHOUSES, default=list(WAREHOUSES), help="for the models")
+    parser.add_argument("--history", choices=HISTORIES, default="sqlite", help=options.legend(HISTORIES))
 
 
 def main(args: Namespace) -> None:
     rows, names = [], []
     with TemporaryDirectory(prefix="teal-bench-") as temporary, throwaway_postgres() as postgres:
-        for shape in args.shapes:
-            models = build_shape(shape, args.models, args.rows, args.seed)
-            for database in ("DuckDB", "PostgreSQL"):
-                contenders = our_interfaces(Path(temporary, shape, database), models)
-                if database == "PostgreSQL":
-                    contenders = [_on_postgres(contender, postgres) for contender in contenders]
-                # Each interface exits with an error if a model or a test fails.
-                took = {name: median(times) for name, times in race(contenders, args.repeats, lambda: None).items()}
-                names, (first, *others) = list(took), took.values()
-                rows.append([f"{shape}, {database}", f"{first:.1f} s", *(f"{other / first:.2f}" for other in others)])
-        title = f"First build of {args.models} models (--rows {args.rows} --seed {args.seed} --repeats {args.repeats})."
-        header = ["Shape", names[0], *(f"{name}, ratio" for name in names[1:])]
-        print(title, table(header, rows), machine(postgres.version()), sep="\n\n")
+        for shape, warehouse in product(args.shapes, args.warehouses):
+            site = Site(Path(temporary, f"{shape}_{warehouse}"), args.history, warehouse, postgres)
+            seconds = _time(site, build_shape(shape, args.models, args.rows, args.seed), args)
+            names, (first, *others) = list(seconds), map(median, seconds.values())
+            figures = [f"{other:.1f} s ({other / first:.2f})" for other in others]
+            rows.append([f"{shape}, {WAREHOUSES[warehouse]}", f"{first:.1f} s", *figures])
+        title = (
+            f"First build of {args.models} models, with the history in {HISTORIES[args.history]} (--rows {args.rows} "
+            f"--seed {args.seed} --repeats {args.repeats}). In brackets is the ratio to the first column. The UI and a "
+            "sensor are timed from the run's creation to its end, with up to a second in Dagster's queue."
+        )
+        print(title, table(["Shape", *names], rows), machine(postgres.version()), sep="\n\n")
 
 
-def _on_postgres(contender: Contender, postgres: Postgres) -> Contender:
-    connection = {"name": "default", "type": postgres.type_name, "config": postgres.config()}
-    write_files(contender.folder, [("config.yaml", yaml.safe_dump({"connections": [connection]}))])
-    return replace(contender, reset=partial(_reset, contender, postgres))
-
-
-def _reset(contender: Contender, postgres: Postgres) -> None:
-    contender.reset()
-    with postgres.connect() as connection:
-        connection.execute(f"drop schema if exists {', '.join(STAGES)}, _teal cascade")
+def _time(site: Site, models: list[Model], args: Namespace) -> dict[str, list[float]]:
+    # Each interface gives an error if a model or a test fails.
+    seconds = race([ours(site, models, args.threads, launcher) for launcher in LAUNCHERS], args.repeats, lambda: None)
+    # Started only now, because an idle server takes CPU time too.
+    with dev_launches(site, models, args.threads) as launches:
+        return seconds | take_turns(launches, args.repeats)

@@ -9,7 +9,7 @@ import yaml
 
 from benchmarks import options
 from benchmarks.generator import build_dag, teal, write_files
-from benchmarks.generator.dag import Model
+from benchmarks.generator.unit_tests import unit_test
 from benchmarks.process import execute
 from benchmarks.project import our_command
 from benchmarks.report import print_times
@@ -20,16 +20,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_graph_options(parser, models=200)
     options.add_repeats_option(parser)
     parser.add_argument("--tests", type=int, default=200, help="unit tests, spread over the models that have inputs")
-
-
-def unit_test(number: int, model: Model) -> dict[str, object]:
-    rows = [{"id": n, "grp": n, "amount": number + n, "label": "a"} for n in range(3)]
-    return {
-        "name": f"unit_{number}",
-        "model": model.name,
-        "given": dict.fromkeys(model.upstreams, rows),
-        "expect": [{"id": n, "amount": (number + n) * len(model.upstreams) % 10007} for n in range(3)],
-    }
 
 
 def main(args: Namespace) -> None:
