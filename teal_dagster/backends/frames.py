@@ -55,6 +55,8 @@ class Frame:
     dialect: str
     schema: pa.Schema
     batches: Iterator[pa.RecordBatch]
+    #: Whether the batches come from stored rows on this machine, so that a target never waits long for one.
+    is_at_hand: bool = False
 
     @contextmanager
     def reading(

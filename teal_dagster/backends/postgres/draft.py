@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
+from teal_dagster.backends.batches import spooled
 from teal_dagster.backends.draft import Draft
+from teal_dagster.backends.frames import Frame
+from teal_dagster.backends.postgres import transfer
 from teal_dagster.backends.postgres.base_session import PostgresBaseSession
 from teal_dagster.backends.postgres.dependents import Grants, dependent_views, view_options, views_set_aside
 from teal_dagster.backends.postgres.locks import retry_on_lock
@@ -64,9 +68,8 @@ class PostgresDraft(Draft):
         if not self.stored:
             rows = session.execute(f"CREATE TABLE {self.sql} AS {query}")
         else:
-            old, new = session.columns(self.relation), session.describe(query)
-            if self.stored == "view" or _shape(old) != _shape(new):
-                self._lock_shapes()
+            new = session.describe(query)
+            old = self._expect_shape(new)
             # Staged first, so that readers wait only for the copy, and a model that reads itself sees its rows.
             staged, rows = session.stage(query)
             source = f"SELECT * FROM {session.sql(staged)}"
@@ -78,6 +81,48 @@ class PostgresDraft(Draft):
             session.execute(f"DROP TABLE {session.sql(staged)}")
         session.analyze(self.relation, rows)
         return rows
+
+    def load_table(self, frame: Frame, columns: Sequence[Column], own_indexes: Collection[str]) -> int:
+        if self.stored == "view":
+            return super().load_table(frame, columns, own_indexes)
+        session, new, rows = self.session, list(columns), 0
+        if transfer.lands_as_it_is(frame, new) and self._takes_copy():
+            if self.stored and not frame.is_at_hand:
+                # Readers must not wait for a slow source.
+                with frame.reading() as reader:
+                    frame = replace(frame, batches=iter(spooled(reader)))
+            self._make_empty(new, own_indexes)
+            rows, left = transfer.copy_into(session, self.relation, new, frame)
+            source = left and self._loaded(left, new)
+        else:
+            source = self._loaded(frame, new)
+            self._make_empty(new, own_indexes)
+        if source:
+            rows += self.append(new, source)
+        session.analyze(self.relation, rows)
+        return rows
+
+    def _takes_copy(self) -> bool:
+        """COPY is refused under row security, and passes by rules and identity columns, which INSERT respects."""
+        return not self.session.rows(f"""
+            SELECT 1 FROM pg_class WHERE oid = {self.session.oid(self.relation)}
+            AND (relrowsecurity OR relhasrules OR relkind NOT IN ('r', 'p')
+            OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = pg_class.oid AND attidentity = 'a'))""")
+
+    def _make_empty(self, new: list[Column], own_indexes: Collection[str]) -> None:
+        if self.stored:
+            old = self._expect_shape(new)
+            self._locking(lambda: self._empty_and_reshape(old, new, own_indexes))
+        else:
+            definitions = ", ".join(f"{self.session.quote(column.name)} {column.type.name}" for column in new)
+            self.session.execute(f"CREATE TABLE {self.sql} ({definitions})")
+
+    def _expect_shape(self, new: Sequence[Column]) -> list[Column]:
+        """Return the stored columns."""
+        old = self.session.columns(self.relation)
+        if self.stored == "view" or _shape(old) != _shape(new):
+            self._lock_shapes()
+        return old
 
     def replace_view(self, query: str) -> None:
         session = self.session

@@ -18,6 +18,7 @@ from teal_dagster.backends.database import Database
 from teal_dagster.backends.session import database_error
 from teal_dagster.backends.statements import init_statements
 from teal_dagster.errors import DatabaseError, TealError
+from teal_dagster.project.resolver import Relation
 
 T = TypeVar("T")
 _BATCH_BYTES = 4 << 20
@@ -101,9 +102,10 @@ class Link:
                         self.cancel()
                     raise
 
-    def ingest(self, table: str, reader: pa.RecordBatchReader) -> int:
-        """Append to a temporary table. The driver sends the bytes as they are, so the types must agree."""
-        options = {"target_table": table, "mode": "adbc.ingest.mode.append", "temporary": "true"}
+    def ingest(self, table: Relation, reader: pa.RecordBatchReader) -> int:
+        """Append by COPY. The driver sends the bytes as they are, so the types must agree."""
+        place = {"target_db_schema": table.schema} if table.schema else {"temporary": "true"}
+        options = {"target_table": table.name, "mode": "adbc.ingest.mode.append", **place}
         with self._statement("", **{f"adbc.ingest.{key}": value for key, value in options.items()}) as statement:
             statement.bind_stream(reader)
             return int(self._call(statement.execute_update, ""))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain
 
 import pyarrow as pa
 
@@ -160,7 +161,7 @@ def load(session: PostgresBaseSession, name: str, frame: Frame) -> Relation:
     definitions = [f"{name} {kind}" for name, (_, kind) in zip(quoted, landing, strict=True)]
     session.execute(f"CREATE TEMPORARY TABLE {sql} ({', '.join([*definitions, *(f'{rest} text' for rest in rests)])})")
     with frame.reading(schema, convert) as reader:
-        rows = session.link.ingest(table.name, reader)
+        rows = session.link.ingest(table, reader)
 
     casts = {at: f"{quoted[at]}::{final[at]}" for at in range(len(names)) if landing[at][1] != final[at]}
     casts |= {rests[rest]: f"coalesce({quoted[rests[rest]]}, {rest}::{final[rests[rest]]})" for rest in used_rests}
@@ -171,6 +172,38 @@ def load(session: PostgresBaseSession, name: str, frame: Frame) -> Relation:
         session.execute(f"ALTER TABLE {sql} {', '.join(f'DROP COLUMN {rest}' for rest in rests)}")
     session.analyze(table, rows)
     return table
+
+
+def lands_as_it_is(frame: Frame, columns: Sequence[Column]) -> bool:
+    """Tell whether columns of these types take the frame's bytes, with no cast."""
+    pairs = zip(frame.columns, columns, strict=True)
+    return all(_landing(frame.schema.field(old.name).type, new.type.name)[1] == new.type.name for old, new in pairs)
+
+
+def copy_into(
+    session: PostgresBaseSession, table: Relation, columns: Sequence[Column], frame: Frame
+) -> tuple[int, Frame | None]:
+    """Append a frame that `lands_as_it_is`. Return the row count, and what is left from the first infinite date on."""
+    pairs = zip(frame.columns, columns, strict=True)
+    schema = pa.schema((new.name, _landing(frame.schema.field(old.name).type, new.type.name)[0]) for old, new in pairs)
+    rests = {rest_name(position) for position in range(len(columns))} & set(frame.schema.names)
+    left: list[pa.RecordBatch] = []
+
+    def ordinary() -> Iterator[pa.RecordBatch]:
+        for batch in frame.batches:
+            if any(batch[rest].null_count < len(batch) for rest in rests):
+                left.append(batch)
+                return
+            yield batch
+
+    def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
+        session.backend.raise_if_cancelled()
+        arrays = [cast_exactly(batch, column, wire) for column, wire in zip(frame.columns, schema.types, strict=True)]
+        return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+    with replace(frame, batches=ordinary()).reading(schema, convert) as reader:
+        rows = session.link.ingest(table, reader)
+    return rows, replace(frame, batches=chain(left, frame.batches)) if left else None
 
 
 def _final_type(session: PostgresBaseSession, column: Column, dialect: str) -> str:

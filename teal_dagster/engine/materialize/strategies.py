@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 from teal_dagster.backends.draft import Draft
 from teal_dagster.backends.session import subquery
@@ -15,6 +16,9 @@ from teal_dagster.errors import TealError
 from teal_dagster.project.findings import mistake
 from teal_dagster.project.model import VALID_FROM, VALID_TO, Model
 from teal_dagster.secrets import mask
+
+if TYPE_CHECKING:
+    from teal_dagster.backends.frames import Frame
 
 _SHOWN_KEYS = 10
 _TICK = timedelta(microseconds=1)
@@ -32,6 +36,12 @@ class Append:
     def first(self, query: str) -> int:
         """Build the table from nothing; return the rows written."""
         rows = self._replace(query)
+        self.create_indexes()
+        return rows
+
+    def first_from(self, frame: Frame, columns: Sequence[Column]) -> int:
+        """Like `first`, for a `table` whose rows come from elsewhere as they are."""
+        rows = self.draft.load_table(frame, columns, self.indexes.own)
         self.create_indexes()
         return rows
 

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from teal_dagster.backends.session import Session
+from teal_dagster.backends.types import Column
 from teal_dagster.engine.rendering import RenderedSql, copy_reference
 from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.state.identity import home_connection
 from teal_dagster.engine.transfer.batch_requests import BatchRequest
+from teal_dagster.engine.transfer.column_use import ColumnUse, mentions
 from teal_dagster.engine.transfer.deliveries import Deliveries
 from teal_dagster.engine.transfer.rows import ArrowRows, Rows
 from teal_dagster.engine.transfer.since import rows_since
-from teal_dagster.engine.transfer.typed_copies import copy_as_declared, is_unsized
+from teal_dagster.engine.transfer.typed_copies import copy_as_declared, is_unsized, typed_columns
 from teal_dagster.engine.transfer.upstreams import Upstream, upstream_of
 from teal_dagster.errors import Cancelled, DatabaseError, ProjectError, TealError
 from teal_dagster.project.checks import Check
@@ -81,16 +84,51 @@ class Inputs:
         sql: RenderedSql,
         request: Callable[[str], BatchRequest],
         history: Relation | None = None,
+        only_for_query: Collection[str] = (),
     ) -> dict[str, Relation]:
         """Copy what the SQL names, by Ref or by hand. A Ref in a branch that was not taken costs nothing.
 
-        `history` is the consumer's table, if it adds to rows that are there.
+        `history` is the consumer's table, if it adds to rows that are there. The copies in `only_for_query` have no
+        other reader, and so get just the columns that the SQL needs.
         """
         return {
-            name: self.copy_one(sessions, name, request=request(name), history=history)
-            for name, reference in self.references.items()
-            if re.search(rf"(?<!\w){re.escape(reference)}(?!\w)", sql.text, re.IGNORECASE)
+            name: self.copy_one(
+                sessions,
+                name,
+                None,
+                request(name),
+                history,
+                self._use(sessions, sql, name) if name in only_for_query else None,
+            )
+            for name in self._named_in(sql)
         }
+
+    def _named_in(self, sql: RenderedSql) -> list[str]:
+        return [name for name, reference in self.references.items() if mentions(sql.text, reference)]
+
+    def _use(self, sessions: Mapping[str, Session], sql: RenderedSql, name: str) -> ColumnUse:
+        copy = self.project.resolver.copy_name(self.upstreams[name].producer)
+        return ColumnUse(sql.query().text, sessions[self.consumer.connection].backend.dialect, copy)
+
+    def passed_on(
+        self, sessions: Mapping[str, Session], sql: RenderedSql, only_for_query: Collection[str]
+    ) -> tuple[str, Rows] | None:
+        """If the SQL only selects columns of a relation in another database, return its name and those rows."""
+        names = self._named_in(sql)
+        if len(names) != 1 or (name := names[0]) not in only_for_query:
+            return None
+        upstream, session = self.upstreams[name], sessions[self._connection_for(name)]
+        is_typed = not upstream.producer.is_built and any(one.type for one in upstream.producer.profile.columns)
+        if session is sessions[self.consumer.connection] or is_typed or self._in_batches(name):
+            return None
+        if upstream.is_file or since_column(self.consumer, name):
+            return None
+        with self.taking(name):
+            rows = upstream.stored(session, self.how[name])
+        if not (columns := self._use(sessions, sql, name).selected(rows.columns)):
+            return None
+        self._note_unsized(upstream, columns)
+        return name, replace(rows, columns=columns)
 
     def copy_one(
         self,
@@ -99,26 +137,36 @@ class Inputs:
         copy: str | None = None,
         request: BatchRequest | None = None,
         history: Relation | None = None,
+        use: ColumnUse | None = None,
     ) -> Relation:
         upstream, session = self.upstreams[name], sessions[self._connection_for(name)]
+        with self.taking(name), ExitStack() as stack:
+            rows: Rows | ArrowRows | None = None
+            if request and self._in_batches(name):
+                rows = stack.enter_context(self.deliveries.waiting(upstream, session, request))
+            rows = rows or stack.enter_context(upstream.rows(session, self.how[name]))
+            target = sessions[self.consumer.connection]
+            copy = copy or self.project.resolver.copy_name(upstream.producer)
+            if not isinstance(rows, Rows):
+                return rows.copy_to(target, copy)
+            if column := since_column(self.consumer, name):
+                place = next(one.refs[name] for one in self.consumer.templates if name in one.since)
+                rows = rows_since(rows, column, target, history, place)
+            declared = () if upstream.producer.is_built or session is target else upstream.producer.profile.columns
+            typed = typed_columns(declared, rows.columns)
+            rows = replace(rows, columns=use.needed(rows.columns)) if use else rows
+            if session is not target:
+                self._note_unsized(upstream, [one for one in rows.columns if one not in typed])
+            return copy_as_declared(rows, {one: typed[one] for one in rows.columns if one in typed}, target, copy)
+
+    def _note_unsized(self, upstream: Upstream, columns: Sequence[Column]) -> None:
+        if not upstream.producer.is_built:
+            self._unsized += [f"{upstream.relation}.{one.name}" for one in columns if is_unsized(one)]
+
+    @contextmanager
+    def taking(self, name: str) -> Iterator[None]:
         try:
-            with ExitStack() as stack:
-                rows: Rows | ArrowRows | None = None
-                if request and self._in_batches(name):
-                    rows = stack.enter_context(self.deliveries.waiting(upstream, session, request))
-                rows = rows or stack.enter_context(upstream.rows(session, self.how[name]))
-                target = sessions[self.consumer.connection]
-                copy = copy or self.project.resolver.copy_name(upstream.producer)
-                if isinstance(rows, Rows) and (column := since_column(self.consumer, name)):
-                    place = next(one.refs[name] for one in self.consumer.templates if name in one.since)
-                    rows = rows_since(rows, column, target, history, place)
-                if upstream.producer.is_built or not isinstance(rows, Rows) or session is target:
-                    return rows.copy_to(target, copy)
-                declared = upstream.producer.profile.columns
-                sized = {column.name.lower() for column in declared if column.type}
-                unsized = (one.name for one in rows.columns if is_unsized(one) and one.name.lower() not in sized)
-                self._unsized += [f"{upstream.relation}.{one}" for one in unsized]
-                return copy_as_declared(rows, declared, target, copy)
+            yield
         except Cancelled:
             raise
         except TealError as error:

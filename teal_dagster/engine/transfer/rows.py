@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from teal_dagster.backends.session import Session
@@ -12,6 +14,13 @@ from teal_dagster.project.resolver import Relation
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+    from teal_dagster.backends.frames import Frame
+
+
+def stand_in(session: Session, name: str, frame: Frame) -> Relation:
+    """Make a copy without rows, from which the database tells the names and types of a query's columns."""
+    return session.load(name, replace(frame, batches=iter(())))
 
 
 @dataclass(frozen=True)
@@ -35,8 +44,15 @@ class Rows:
         if target is session:
             query = f"SELECT {session.names(self.columns)} FROM {session.sql(self.relation)} WHERE {self.condition}"
             return session.stage(query, name)[0]
-        with session.export(self.relation, self.columns, target.backend.dialect, self.condition) as frame:
+        with self.frame_for(target) as frame:
             return target.load(name, frame)
+
+    @contextmanager
+    def frame_for(self, target: Session) -> Iterator[Frame]:
+        session = self.session
+        is_at_hand = session.backend.locks_a_file and session.kind(self.relation) == "table"
+        with session.export(self.relation, self.columns, target.backend.dialect, self.condition) as frame:
+            yield replace(frame, is_at_hand=is_at_hand)
 
     def to_arrow(self, *, stream: bool = False) -> pa.Table | pa.RecordBatchReader:
         from teal_dagster.backends.duckdb.python import to_arrow

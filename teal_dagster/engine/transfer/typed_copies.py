@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from teal_dagster.backends.session import Session, temporary_name
@@ -24,8 +24,11 @@ def is_unsized(column: Column) -> bool:
     return column.type.family is Family.DECIMAL and column.type.size is None
 
 
-def copy_as_declared(rows: Rows, declared: Sequence[ColumnProfile], target: Session, name: str) -> Relation:
-    typed = {named_column(one.name, rows.columns, "columns", one.at("name")): one for one in declared if one.type}
+def typed_columns(declared: Sequence[ColumnProfile], columns: Sequence[Column]) -> dict[Column, ColumnProfile]:
+    return {named_column(one.name, columns, "columns", one.at("name")): one for one in declared if one.type}
+
+
+def copy_as_declared(rows: Rows, typed: Mapping[Column, ColumnProfile], target: Session, name: str) -> Relation:
     if not typed:
         return rows.copy_to(target, name)
     # As text, so that its digits need not fit anywhere before the cast.
