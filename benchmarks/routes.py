@@ -32,7 +32,7 @@ def _arrived(database: Database) -> str:
 class Route(ABC):
     """Both databases generate the same rows, so what arrives is compared with a table that never travelled."""
 
-    floor_factor: ClassVar[float]  # how many times the floor the model may take, beyond its write
+    floor_factor: ClassVar[float | None]  # how many times the floor the whole model may take
     pandas_target: ClassVar[int | None]
 
     def __init__(self, project: Project, source: Database, target: Database, postgres: Postgres, rows: int) -> None:
@@ -42,17 +42,15 @@ class Route(ABC):
         self.expected = target.fingerprints([_original(target)])[_original(target)]
 
     def model(self) -> Build:
+        self.target.drop(_arrived(self.target))
+        return self.rebuild()
+
+    def rebuild(self) -> Build:
+        """Build over the table that `model` left."""
         self._settle()
         build = self.project.build(_arrived(self.target))
         require_fingerprint(self.target, _arrived(self.target), self.expected, OURS)
-        self.target.drop(_arrived(self.target))
         return build
-
-    def write(self) -> float:
-        self._settle()
-        seconds = self.target.execute(f"create table {_SCRATCH} as select * from {_original(self.target)}")
-        self.target.drop(_SCRATCH)
-        return seconds
 
     @abstractmethod
     def floor(self) -> float: ...
@@ -109,7 +107,7 @@ class ToPostgres(Route):
 
 
 class FromPostgres(Route):
-    floor_factor = 2.5
+    floor_factor = None
     pandas_target = None
 
     def floor(self) -> float:

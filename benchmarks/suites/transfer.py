@@ -1,6 +1,7 @@
 """Time a plain Ref between DuckDB and PostgreSQL, each way, beside binary COPY and pandas."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -8,9 +9,10 @@ from tempfile import TemporaryDirectory
 
 from benchmarks import BenchmarkError, options
 from benchmarks.postgres import Postgres, throwaway_postgres
+from benchmarks.project import Build
 from benchmarks.report import against, machine, progress, table
 from benchmarks.routes import Route, both_ways
-from benchmarks.timing import take_turns
+from benchmarks.timing import Trial, take_turns
 
 _MEMORY_TARGET = 1.5
 
@@ -21,6 +23,8 @@ Figures = dict[str, str]
 def add_arguments(parser: ArgumentParser) -> None:
     options.add_table_options(parser)
     options.add_repeats_option(parser)
+    parser.add_argument("--to-postgres", action="store_true", help="leave out the way back")
+    parser.add_argument("--no-pandas", action="store_true", help="leave out pandas")
     parser.add_argument("--memory-rows", type=options.at_least(1), help="also compare peak memory at this larger size")
     parser.add_argument("--memory-limit", default="128MB", help="DuckDB's memory_limit in that comparison")
 
@@ -30,43 +34,61 @@ def main(args: Namespace) -> None:
         raise BenchmarkError("--memory-rows must be more than --rows")
     with TemporaryDirectory(prefix="teal-bench-") as temporary, throwaway_postgres() as postgres:
         work = Path(temporary)
-        routes = both_ways(work / "times", postgres, args.rows, args.seed)
+        routes = both_ways(work / "times", postgres, args.rows, args.seed)[: 1 if args.to_postgres else None]
         title = (
             f"Moving {args.rows:,} rows of 8 mixed columns (--seed {args.seed} --repeats {args.repeats}): "
-            f"medians, with the range in brackets. All rows arrived intact. pandas has {routes[0].pandas_rows:,} rows, "
-            "and only calls `to_sql` on the way to PostgreSQL and `read_sql` on the way back."
+            "medians, with the range in brackets. All rows arrived intact."
         )
+        if not args.no_pandas:
+            title += (
+                f" pandas has {routes[0].pandas_rows:,} rows, and only calls `to_sql` on the way to PostgreSQL and "
+                "`read_sql` on the way back."
+            )
         # Printed now, so that a failure at the larger size does not lose it.
-        _print(title, {route.name: _times(route, args.repeats) for route in routes})
+        _print(title, {route.name: _times(route, args) for route in routes})
         if args.memory_rows:
             title = f"Peak memory of the process, with DuckDB's `memory_limit` at {args.memory_limit}. One run each."
             _print(title, _memory(work, postgres, args))
         print(machine(postgres.version(), f"pandas {version('pandas')}"))
 
 
-def _times(route: Route, repeats: int) -> Figures:
+def _times(route: Route, args: Namespace) -> Figures:
     progress(route.name)
     peaks: list[float] = []
 
-    def build() -> float:
-        peaks.append((built := route.model()).peak_mb)
+    def measured(build: Callable[[], Build]) -> float:
+        peaks.append((built := build()).peak_mb)
         return built.seconds
 
-    seconds = take_turns({"model": build, "floor": route.floor, "write": route.write, "pandas": route.pandas}, repeats)
-    model, floor, write, pandas = map(median, seconds.values())
-    ratio, rate, pandas_rate = (model - write) / floor, route.rows / model, route.pandas_rows / pandas
-    lead, wanted = rate / pandas_rate, route.pandas_target
-    return {
-        "The model's own time (s)": _spread(seconds["model"]),
+    trials: dict[str, Trial] = {
+        "first build": lambda: measured(route.model),
+        "rebuild": lambda: measured(route.rebuild),
+        "floor": route.floor,
+    }
+    seconds = take_turns(trials if args.no_pandas else trials | {"pandas": route.pandas}, args.repeats)
+    first, rebuild, floor, *pandas = map(median, seconds.values())
+
+    def against_floor(model: float) -> str:
+        ratio, most = model / floor, route.floor_factor
+        return against(ratio, f"at most {most}", ratio <= most) if most else f"{ratio:.2f}"
+
+    figures = {
+        "First build: the whole model (s)": _spread(seconds["first build"]),
+        "Rebuild: the whole model (s)": _spread(seconds["rebuild"]),
         "Floor: binary COPY through psql (s)": _spread(seconds["floor"]),
-        "Write: CREATE TABLE AS in the target (s)": _spread(seconds["write"]),
-        "Allowed: target x floor + write (s)": f"{route.floor_factor * floor + write:.2f}",
-        "(Model - write) / floor": against(ratio, f"at most {route.floor_factor}", ratio <= route.floor_factor),
-        "Rows per second": f"{rate:,.0f}",
-        "Rows per second of pandas": f"{pandas_rate:,.0f}",
-        "Times as fast as pandas": against(lead, f"at least {wanted}", lead >= wanted) if wanted else f"{lead:.2f}",
+        "First build / floor": against_floor(first),
+        "Rebuild / floor": against_floor(rebuild),
+        "Rows per second": f"{route.rows / first:,.0f}",
         "Highest peak memory, with no limit (MB)": f"{max(peaks):,.0f}",
     }
+    if pandas:
+        rate, wanted = route.pandas_rows / pandas[0], route.pandas_target
+        lead = route.rows / first / rate
+        figures["Rows per second of pandas"] = f"{rate:,.0f}"
+        figures["Times as fast as pandas"] = (
+            against(lead, f"at least {wanted}", lead >= wanted) if wanted else f"{lead:.2f}"
+        )
+    return figures
 
 
 def _memory(work: Path, postgres: Postgres, args: Namespace) -> dict[str, Figures]:

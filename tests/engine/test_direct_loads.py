@@ -95,6 +95,17 @@ def test_a_direct_rebuild_keeps_what_others_built_and_is_atomic(workspace_on):
     assert ws.texts(summary) == ["70000|4|69999|2024-01-03"]
 
 
+def test_values_stay_in_their_rows_across_the_pieces_of_a_batch(workspace_on):
+    ws = workspace_on("postgres", "duckdb")
+    values = (
+        "i, i % 3 = 0 as b, nullif(i % 7, 0) as n, (i / 4)::decimal(9, 2) as d, i::text as t, [i, -i] as l, [t] as lt"
+    )
+    ws.model("s.a", f"select {values} from range(5000) r(i)", connection="other")
+    ws.model("t.b", f"select * from {ref('s.a')}")
+    ws.run()
+    assert ws.rows("t.b") == ws.rows("s.a", "other")
+
+
 def test_a_hook_finds_the_whole_copy(workspace_on):
     ws = workspace_on("duckdb", "duckdb")
     ws.model("s.a", "select 1 as x, 2 as y", connection="other")

@@ -20,6 +20,8 @@ from teal_dagster.project.resolver import Relation
 _TEXT_FORMS = "SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3"
 # Later than this overflows a count of microseconds from 1970.
 _LAST_IN_ARROW = "'294246-12-31'"
+# The driver encodes a whole batch and then sends it. While one fits the socket's buffer, the server works meanwhile.
+_SENT_ROWS = 2048
 # The Arrow type whose bytes the driver sends as each of these.
 _BINARY_FORMS = {
     "boolean": pa.bool_(),
@@ -160,8 +162,7 @@ def load(session: PostgresBaseSession, name: str, frame: Frame) -> Relation:
     sql, quoted = session.sql(table), [session.quote(name) for name in names]
     definitions = [f"{name} {kind}" for name, (_, kind) in zip(quoted, landing, strict=True)]
     session.execute(f"CREATE TEMPORARY TABLE {sql} ({', '.join([*definitions, *(f'{rest} text' for rest in rests)])})")
-    with frame.reading(schema, convert) as reader:
-        rows = session.link.ingest(table, reader)
+    rows = _send(session, table, schema, map(convert, frame.batches))
 
     casts = {at: f"{quoted[at]}::{final[at]}" for at in range(len(names)) if landing[at][1] != final[at]}
     casts |= {rests[rest]: f"coalesce({quoted[rests[rest]]}, {rest}::{final[rests[rest]]})" for rest in used_rests}
@@ -201,9 +202,14 @@ def copy_into(
         arrays = [cast_exactly(batch, column, wire) for column, wire in zip(frame.columns, schema.types, strict=True)]
         return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
-    with replace(frame, batches=ordinary()).reading(schema, convert) as reader:
-        rows = session.link.ingest(table, reader)
+    rows = _send(session, table, schema, map(convert, ordinary()))
     return rows, replace(frame, batches=chain(left, frame.batches)) if left else None
+
+
+def _send(session: PostgresBaseSession, table: Relation, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+    pieces = (batch.slice(start, _SENT_ROWS) for batch in batches for start in range(0, len(batch), _SENT_ROWS))
+    with Frame([], "", schema, pieces).reading() as reader:
+        return session.link.ingest(table, reader)
 
 
 def _final_type(session: PostgresBaseSession, column: Column, dialect: str) -> str:

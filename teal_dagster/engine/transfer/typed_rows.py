@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from teal_dagster.backends.session import Session, subquery, temporary_name
 from teal_dagster.backends.types import Column, Family, SqlType
@@ -14,37 +15,56 @@ from teal_dagster.errors import TealError
 from teal_dagster.project.profiles import ColumnProfile
 from teal_dagster.project.resolver import Relation
 
+if TYPE_CHECKING:
+    from teal_dagster.backends.frames import Frame
+
 _MOMENTS = (Family.DATE, Family.TIMESTAMP, Family.TIMESTAMPTZ)
 
 
 def through_duckdb(target: Session, declared: Sequence[ColumnProfile], read: Callable[[Session], str]) -> str:
     """Return a query for the target. `read` gives one for a DuckDB session, which is the target if it can be."""
+    if target.backend.dialect == "duckdb":
+        return _typed(target, target, declared, read(target))[0]
+    with typed_frame(target, declared, read) as (frame, kinds):
+        return load_as_declared(target, frame, kinds)
+
+
+@contextmanager
+def typed_frame(
+    target: Session, declared: Sequence[ColumnProfile], read: Callable[[Session], str]
+) -> Iterator[tuple[Frame, list[SqlType | None]]]:
+    """Give the rows for a target other than DuckDB, and each column's declared type."""
     from teal_dagster.backends.duckdb.python import in_memory
 
-    with nullcontext(target) if target.backend.dialect == "duckdb" else in_memory() as duckdb:
-        columns = duckdb.describe(query := read(duckdb))
-        wanted = {
-            named_column(one.name, columns, "columns", one.at("name")).name: _meant(target, one) for one in declared
-        }
-        terms = (
-            f"{_converted(duckdb, one, wanted[one.name], duckdb is target)} AS {duckdb.quote(one.name)}"
-            if one.name in wanted
-            else duckdb.quote(one.name)
-            for one in columns
-        )
-        query = f"SELECT {', '.join(terms)} FROM {subquery(query)}"
-        if duckdb is target:
-            return query
+    with in_memory() as duckdb:
+        query, kinds = _typed(duckdb, target, declared, read(duckdb))
         view = Relation(None, "_teal_typed")
         duckdb.execute(f"CREATE TEMPORARY VIEW {duckdb.sql(view)} AS {query}")
         with duckdb.export(view, duckdb.columns(view), target.backend.dialect) as frame:
-            sent = [_as_declared(one, wanted.get(one.name)) for one in frame.columns]
-            table = target.load(temporary_name(), replace(frame, columns=sent))
+            yield replace(frame, columns=list(map(_as_declared, frame.columns, kinds)), is_at_hand=True), kinds
+
+
+def load_as_declared(target: Session, frame: Frame, kinds: Sequence[SqlType | None]) -> str:
+    table = target.load(temporary_name(), frame)
     terms = (
-        f"{cast_as_declared(target, table, stored, wanted.get(one.name))} AS {target.quote(stored.name)}"
-        for one, stored in zip(columns, target.columns(table), strict=True)
+        f"{cast_as_declared(target, table, stored, kind)} AS {target.quote(stored.name)}"
+        for stored, kind in zip(target.columns(table), kinds, strict=True)
     )
     return f"SELECT {', '.join(terms)} FROM {target.sql(table)} AS q"
+
+
+def _typed(
+    duckdb: Session, target: Session, declared: Sequence[ColumnProfile], query: str
+) -> tuple[str, list[SqlType | None]]:
+    columns = duckdb.describe(query)
+    wanted = {named_column(one.name, columns, "columns", one.at("name")).name: _meant(target, one) for one in declared}
+    terms = (
+        f"{_converted(duckdb, one, wanted[one.name], duckdb is target)} AS {duckdb.quote(one.name)}"
+        if one.name in wanted
+        else duckdb.quote(one.name)
+        for one in columns
+    )
+    return f"SELECT {', '.join(terms)} FROM {subquery(query)}", [wanted.get(one.name) for one in columns]
 
 
 def _meant(target: Session, column: ColumnProfile) -> SqlType:
