@@ -100,6 +100,9 @@ def _steps(folder: Path, models: list[Model]) -> Iterator[_Step]:
     yield _Step("run --retry", f"Models: {count} ok")
     yield _Step("history prune --older-than 1s", "Removed [1-9]")
 
-    for path in ("models/dds", "models/mart", "tests/dds", "tests/mart", "unit_tests"):
-        shutil.rmtree(folder / "assets" / path, ignore_errors=True)
-    yield _Step("prune --yes", f"Dropped {models[-1].name}", "three quarters deleted")
+    shutil.rmtree(folder / "assets/unit_tests")
+    for model in models[count // 2 :]:
+        (folder / sql_path("assets/models", model.name)).unlink()
+        for test in model.tests:
+            (folder / sql_path("assets/tests", test)).unlink()
+    yield _Step("prune --yes", f"Dropped {models[-1].name}", "half deleted")

@@ -93,6 +93,7 @@ def _leftovers(project: Project, session: Session) -> Iterator[Leftover]:
         moved = stored.get(records.key(project.resolver.relation(model)), Record()).renamed_from
         if model.former and not project.env and moved != model.former.name:
             taken.add(records.key(project.resolver.relation(model.former)))
+    built, filed = set(map(str.lower, project.built)), _names_with_files(project.root)
     for key, record in stored.items():
         is_ours = record.project in ("", project.name) and not key.startswith(f"{BOOKKEEPING_SCHEMA}.")
         if key in taken or not is_ours or not (record.materialization or record.stored_as):
@@ -103,17 +104,19 @@ def _leftovers(project: Project, session: Session) -> Iterator[Leftover]:
         is_others = is_replaced(session, relation, record) or is_source(project, session, relation)
         has_relation = bool(session.kind(relation)) and not is_others
         doubt = (
-            _doubt(project, name, record) or (has_relation and _doubt_of_rows(project, session, relation, record)) or ""
+            _doubt(name, record, built, filed)
+            or (has_relation and _doubt_of_rows(project, session, relation, record))
+            or ""
         )
         yield Leftover(name, here, relation, record, has_relation, doubt)
 
 
-def _doubt(project: Project, name: str, record: Record) -> str:
+def _doubt(name: str, record: Record, built: Collection[str], filed: Collection[str]) -> str:
     if not record.project:
         return "an earlier release built it, perhaps for another project"
-    if name in map(str.lower, project.built):
+    if name in built:
         return "it is still a model, which another config file may build here"
-    if _has_file(project.root, name):
+    if name in filed:
         return "its file is still there"
     return "its rename is not finished" if record.moving_to else ""
 
@@ -124,12 +127,15 @@ def _doubt_of_rows(project: Project, session: Session, relation: Relation, recor
     return "it has changed since it was built" if is_altered(project, session, relation, record) else ""
 
 
-def _has_file(root: Path, name: str) -> bool:
-    """Such a model is only left out for now."""
-    stage, _, table = name.partition(".")
-    stages = (one for folder in (MODELS, SEEDS) for one in (root / folder).glob("*/") if one.name.lower() == stage)
-    names = {f"{table}.{suffix}" for suffix in ("sql", "py", "csv")}
-    return any(file.name.lower() in names for one in stages for file in one.rglob("*"))
+def _names_with_files(root: Path) -> set[str]:
+    """A model that has a file is only left out for now."""
+    return {
+        f"{stage.name}.{file.stem}".lower()
+        for folder in (MODELS, SEEDS)
+        for stage in (root / folder).glob("*/")
+        for file in stage.rglob("*")
+        if file.suffix.lower() in (".sql", ".py", ".csv")
+    }
 
 
 def _drop(run: Run, one: Leftover, notify: Notify) -> None:
