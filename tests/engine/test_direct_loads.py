@@ -100,7 +100,7 @@ def test_values_stay_in_their_rows_across_the_pieces_of_a_batch(workspace_on):
     values = (
         "i, i % 3 = 0 as b, nullif(i % 7, 0) as n, (i / 4)::decimal(9, 2) as d, i::text as t, [i, -i] as l, [t] as lt"
     )
-    ws.model("s.a", f"select {values} from range(5000) r(i)", connection="other")
+    ws.model("s.a", f"select {values} from range(17000) r(i)", connection="other")
     ws.model("t.b", f"select * from {ref('s.a')}")
     ws.run()
     assert ws.rows("t.b") == ws.rows("s.a", "other")

@@ -21,7 +21,7 @@ _TEXT_FORMS = "SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SE
 # Later than this overflows a count of microseconds from 1970.
 _LAST_IN_ARROW = "'294246-12-31'"
 # The driver encodes a whole batch and then sends it. While one fits the socket's buffer, the server works meanwhile.
-_SENT_ROWS = 2048
+_SENT_ROWS = 8192
 # The Arrow type whose bytes the driver sends as each of these.
 _BINARY_FORMS = {
     "boolean": pa.bool_(),
