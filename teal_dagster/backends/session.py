@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from teal_dagster.backends.database import Database
@@ -118,6 +119,10 @@ class Session(ABC):
     def scripting(self, statements: Sequence[Statement]) -> Iterator[None]:
         """Surrounds a user's script, inside its transaction, to undo settings that would outlast the session."""
         yield
+
+    def search_files_in(self, folder: Path) -> None:
+        """Have queries look here for a relative path that the working directory does not have."""
+        return
 
     def use_time_zone(self, zone: str) -> None:
         """Read and print moments in this IANA zone, for the rest of the session. Called outside a transaction."""

@@ -23,7 +23,7 @@ def shared_resource(run: Run, connection: str) -> DuckDBResource:
                     pass
             with backend.session(notify) as session, session.driver_connection() as cursor:
                 # For the project's views on files.
-                session.execute(f"SET file_search_path = {session.literal(str(run.project.root))}")
+                session.search_files_in(run.project.root)
                 yield cursor
 
     return SharedDuckDBResource(database=str(backend.file.path))

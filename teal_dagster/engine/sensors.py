@@ -18,6 +18,7 @@ from teal_dagster.backends.statements import is_query, split
 from teal_dagster.engine.run import Notify, Run
 from teal_dagster.engine.state.record import new_token
 from teal_dagster.engine.task import Task
+from teal_dagster.engine.working_directory import needing_folder
 from teal_dagster.errors import TealError
 from teal_dagster.project.project import Project
 from teal_dagster.project.triggers import Sensor
@@ -132,7 +133,12 @@ def _open_for_writing() -> Iterator[Path]:
 
 def _poll_query(run: Run, sensor: Sensor, memory: SensorCursor, notify: Notify) -> SensorCursor:
     """Fire when the query's result differs from the one last fired for."""
-    with run.session(sensor.connection or run.project.connection, notify) as session:
+    connection = sensor.connection or run.project.connection
+    backend = run.backend(connection)
+    # Ticks run in the code server, and a run that it starts meanwhile would inherit a changed directory.
+    opens_paths = bool(backend.locks_a_file and backend.config.init_sql)
+    with needing_folder(opens_paths), run.session(connection, notify) as session:
+        session.search_files_in(run.project.root)
         statements = split(sensor.query, session.backend.dialect)
         if len(statements) != 1 or not is_query(statements[0]):
             raise TealError("A sensor's 'query' must be one query.")

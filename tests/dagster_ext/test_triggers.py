@@ -284,3 +284,10 @@ sensors:
     )
     lines = duck.run(status=2).splitlines()
     assert [line.split(":")[2] for line in lines] == ["3", "4", "5", "6", "7", "9", "10", "11"], lines
+
+
+def test_a_tick_reads_the_projects_files_and_leaves_the_code_servers_folder_alone(duck, monkeypatch):
+    duck.write("a.csv", "x\n1\n")
+    tick, moves = Ticks(duck, query="select max(x) from 'a.csv'"), []
+    monkeypatch.setattr(os, "chdir", moves.append)
+    assert (bool(tick()), moves) == (True, [])

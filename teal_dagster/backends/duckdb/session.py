@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import duckdb
@@ -167,6 +168,9 @@ class DuckDBSession(Session):
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         with self.running(query):
             return self.cursor.execute(query).fetchall()
+
+    def search_files_in(self, folder: Path) -> None:
+        self.execute(f"SET file_search_path = {self.literal(str(folder))}")
 
     def undo(self) -> None:
         with suppress(duckdb.Error):
