@@ -128,7 +128,9 @@ def _net_of_start_up(entries: list[_Entry], build: str, seconds: Mapping[str, li
     alone = net(entries[-1])
     yield "Start-up is each tool's time for one model of one row."
     for entry in entries:
-        if entry.peer:
+        if entry.peer and min(net(entry), alone) <= 0:
+            yield f"- {entry.contender.name}: the build was too short to tell from start-up."
+        elif entry.peer:
             yield (
                 f"- {entry.contender.name}: within {net(entry) / alone:.2f} times DuckDB alone, net of start-up "
                 f"({net(entry):.2f} s against {alone:.2f} s)."
