@@ -1,4 +1,4 @@
-"""MySQL and ClickHouse, and how long their own bulk clients take to write a table to a file and to load it."""
+"""How long each database takes by its own means to write a table to a file, and to load that file."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from benchmarks import BenchmarkError
-from benchmarks.database import support_module
+from benchmarks.database import DuckDB, support_module
 from benchmarks.process import execute
 from benchmarks.timing import timed
 
@@ -24,6 +24,9 @@ class MySQL:
 
     def config(self) -> dict[str, object]:
         return self.address
+
+    def drop(self, table: str) -> None:
+        self._client(f"drop table if exists {table}")
 
     def dump(self, table: str) -> float:
         return self._client(f"select * from {table}", into="rows.tsv")
@@ -50,6 +53,10 @@ class ClickHouse:
     def config(self) -> dict[str, object]:
         return {"path": str(self.folder / "clickhouse")}
 
+    def drop(self, table: str) -> None:
+        with self._engine() as engine:
+            engine.query(f"drop table if exists {table} sync")
+
     def dump(self, table: str) -> float:
         with self._engine() as engine:
             (self.folder / "rows.native").unlink(missing_ok=True)
@@ -66,6 +73,20 @@ class ClickHouse:
 
     def _engine(self) -> Any:
         return closing(import_module("chdb").connect(str(self.folder / "clickhouse")))
+
+
+@dataclass(frozen=True)
+class BulkDuckDB(DuckDB):
+    def dump(self, table: str) -> float:
+        return self.execute(f"copy {table} to '{self._file}'")
+
+    def load(self, table: str) -> float:
+        self.drop(f"{table}_copy")
+        return self.execute(f"create table {table}_copy as from '{self._file}'")
+
+    @property
+    def _file(self) -> Path:
+        return self.path.with_name("rows.parquet")
 
 
 @contextmanager

@@ -73,10 +73,15 @@ class AsideDraft(Draft, ABC):
         columns = self.session.describe(query)
         if self.is_aside:
             query = f"SELECT * FROM {self.session.sql(self.session.stage(query)[0])}"
+        self.start_empty(columns)
+        return self.append(columns, query)
+
+    def start_empty(self, columns: Sequence[Column]) -> None:
+        """Go on in a new table, with none of the rows so far."""
+        if self.is_aside:
             self.drop_scratch()
         self.relation = self.scratch("new")
         self.create_empty(columns)
-        return self.append(columns, query)
 
     def replace_view(self, query: str) -> None:
         self.relation = self.scratch("new")

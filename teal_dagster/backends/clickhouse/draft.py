@@ -11,8 +11,10 @@ from teal_dagster.backends.aside import AsideDraft
 from teal_dagster.backends.clickhouse.base_session import ENGINE, ClickHouseBaseSession
 from teal_dagster.backends.clickhouse.layout import Layout
 from teal_dagster.backends.clickhouse.snapshot import Snapshot, running_inserts, wait_for_inserts
+from teal_dagster.backends.clickhouse.transfer import fill
 from teal_dagster.backends.clickhouse.types import nullable
 from teal_dagster.backends.draft import FieldSql
+from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.types import Column
 from teal_dagster.errors import DatabaseError, TealError
 from teal_dagster.project.findings import mistake
@@ -52,6 +54,13 @@ class ClickHouseDraft(AsideDraft):
 
     def replace_table(self, query: str, own_indexes: Collection[str]) -> int:
         super().replace_table(query, own_indexes)
+        return self.session.count(self.relation)
+
+    def load_table(self, frame: Frame, columns: Sequence[Column], own_indexes: Collection[str]) -> int:
+        if self._layout and self._layout.engine.folds:
+            return super().load_table(frame, columns, own_indexes)
+        self.start_empty(columns)
+        fill(self.session, self.relation, [column.name for column in columns], frame)
         return self.session.count(self.relation)
 
     def _rewrite(self, layout: Layout, added: Sequence[Column] = (), retyped: Sequence[Column] = ()) -> None:

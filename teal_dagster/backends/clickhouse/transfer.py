@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from teal_dagster.backends.batches import BATCH_BYTES, split
+from teal_dagster.backends.batches import BATCH_BYTES, grouped, split
 from teal_dagster.backends.clickhouse.base_session import ClickHouseBaseSession
 from teal_dagster.backends.clickhouse.link import INSERT_BYTES
 from teal_dagster.backends.clickhouse.types import type_name
@@ -98,26 +99,52 @@ def load(session: ClickHouseBaseSession, name: str, frame: Frame) -> Relation:
         if (kind := type_name(column.type, session.zone)) is None:
             raise cannot_hold(column, "ClickHouse's decimals have at most 76 digits.")
         columns.append(replace(column, type=replace(column.type, name=kind)))
-    table, waiting = session.create_temporary(name, columns), list[pa.RecordBatch]()
+    table = session.create_temporary(name, columns)
+    fill(session, table, [column.name for column in columns], frame)
+    return table
 
-    def send() -> None:
-        try:
-            with session.link.running("") as client:
-                client.insert_arrow(session.sql(table), pa.Table.from_batches(waiting))
-        except DatabaseError as error:
-            raise DatabaseError(f"A value cannot be transferred exactly: {error}") from None
-        waiting.clear()
 
+def fill(session: ClickHouseBaseSession, table: Relation, names: Sequence[str], frame: Frame) -> None:
+    """Insert a frame's columns into a table that has just those, under these names."""
     local_zone = session.value("SELECT timezone()")
-    for batch in filter(len, split(frame.batches)):
+
+    def converted(batch: pa.RecordBatch) -> pa.RecordBatch:
         session.backend.raise_if_cancelled()
         arrays = [_arriving(column, values, local_zone) for column, values in plain_columns(frame, batch, "ClickHouse")]
-        waiting.append(pa.record_batch(arrays, [column.name for column in columns]))
-        if sum(one.nbytes for one in waiting) > INSERT_BYTES:
-            send()
-    if waiting:
-        send()
-    return table
+        return pa.record_batch(arrays, list(names))
+
+    insert = _insert_by_file if session.backend.locks_a_file else _send
+    insert(session, table, map(converted, filter(len, split(frame.batches))))
+
+
+@contextmanager
+def _inserting() -> Iterator[None]:
+    try:
+        yield
+    except DatabaseError as error:
+        raise DatabaseError(f"A value cannot be transferred exactly: {error}") from None
+
+
+def _send(session: ClickHouseBaseSession, table: Relation, batches: Iterator[pa.RecordBatch]) -> None:
+    for group in grouped(batches, lambda batch: batch.nbytes, lambda _: 0, INSERT_BYTES):
+        with _inserting(), session.link.running("") as client:
+            client.insert_arrow(session.sql(table), pa.Table.from_batches(group))
+
+
+def _insert_by_file(session: ClickHouseBaseSession, table: Relation, batches: Iterator[pa.RecordBatch]) -> None:
+    """The embedded engine reads a file itself for about half of what the driver's insert costs."""
+    if (first := next(batches, None)) is None:
+        return
+    columns = [replace(one, name=f"c{at}") for at, one in enumerate(session.columns(table))]
+    names = [column.name for column in columns]
+    with TemporaryDirectory() as folder:
+        path = str(Path(folder, "rows"))
+        with pa.OSFile(path, "wb") as file, pa.ipc.new_stream(file, first.rename_columns(names).schema) as writer:
+            for batch in chain([first], batches):
+                writer.write_batch(batch.rename_columns(names))
+        source = f"file({session.literal(path)}, ArrowStream, {session.literal(session.definitions(columns))})"
+        with _inserting():
+            session.execute(f"INSERT INTO {session.sql(table)} SELECT * FROM {source}")
 
 
 def _arriving(column: Column, values: pa.Array, local_zone: str) -> pa.Array:

@@ -47,6 +47,10 @@ class DuckDBDraft(Draft):
         super().alter([], [_typed(column) for column in untyped], [])
         return rows
 
+    def load_table(self, frame: Frame, columns: Sequence[Column], own_indexes: Collection[str]) -> int:
+        with self.session.selecting(frame) as query:
+            return self.replace_table(f"SELECT * FROM ({query}) AS q({self.session.names(columns)})", own_indexes)
+
     def alter(self, added: Sequence[Column], retyped: Sequence[Column], dropped_indexes: Collection[str]) -> None:
         session = self.session
         indexes = session.index_rows(self.relation) if retyped or dropped_indexes else []
@@ -286,11 +290,17 @@ class DuckDBSession(Session):
             yield reader.schema, batches()
 
     def load(self, name: str, frame: Frame) -> Relation:
+        with self.selecting(frame) as query:
+            return self.stage(query, name)[0]
+
+    @contextmanager
+    def selecting(self, frame: Frame) -> Iterator[str]:
+        """Give a query for a frame's rows, which can run once."""
         from teal_dagster.backends.duckdb.transfer import arriving
 
         select_list = arriving(frame)
         with frame.reading() as reader, self.scanning(reader) as source:
-            return self.stage(f"SELECT {select_list} FROM {self.sql(source)}", name)[0]
+            yield f"SELECT {select_list} FROM {self.sql(source)}"
 
     @contextmanager
     def scanning(self, reader: Any) -> Iterator[Relation]:

@@ -6,8 +6,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from teal_dagster.backends.aside import AsideDraft
+from teal_dagster.backends.frames import Frame
 from teal_dagster.backends.mysql.base_session import MySQLBaseSession
 from teal_dagster.backends.mysql.keys import digest, digest_name, indexed_length, is_exact
+from teal_dagster.backends.mysql.transfer import fill
 from teal_dagster.backends.mysql.types import EXACT_COLLATION
 from teal_dagster.backends.session import subquery, temporary_name
 from teal_dagster.backends.types import Column, Family
@@ -56,6 +58,11 @@ class MySQLDraft(AsideDraft):
     def replace_table(self, query: str, own_indexes: Collection[str]) -> int:
         self._refuse_attachments()
         return super().replace_table(query, own_indexes)
+
+    def load_table(self, frame: Frame, columns: Sequence[Column], own_indexes: Collection[str]) -> int:
+        self._refuse_attachments()
+        self.start_empty(columns)
+        return fill(self.session, self.relation, [column.name for column in columns], frame)
 
     def _refuse_attachments(self) -> None:
         """Triggers and foreign keys would stay with the old table, and be dropped with it."""

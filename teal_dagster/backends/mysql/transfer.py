@@ -150,16 +150,24 @@ def load(session: MySQLBaseSession, name: str, frame: Frame) -> Relation:
             raise cannot_hold(column, "MySQL's decimals have at most 65 digits, and 30 after the point.")
         definitions.append(f"{session.quote(column.name)} {kind}")
     session.execute(f"CREATE TEMPORARY TABLE {session.sql(table)} {session.table_body(definitions)}")
+    fill(session, table, [column.name for column in frame.columns], frame)
+    return table
+
+
+def fill(session: MySQLBaseSession, table: Relation, names: Sequence[str], frame: Frame) -> int:
+    """Insert a frame's columns into a table that has just those, under these names. Return the row count."""
+    columns, rows = [replace(one, name=name) for one, name in zip(frame.columns, names, strict=True)], 0
     # MySQL 8 has it off unless its administrator says otherwise.
     by_file = bool(session.value("SELECT @@local_infile"))
     for batch in filter(len, split(frame.batches)):
         session.backend.raise_if_cancelled()
         fields = [_literals(column, values, by_file) for column, values in plain_columns(frame, batch, "MySQL")]
-        (_load_file if by_file else _insert)(session, table, frame.columns, pc.binary_join_element_wise(*fields, ","))
+        (_load_file if by_file else _insert)(session, table, columns, pc.binary_join_element_wise(*fields, ","))
         # LOAD DATA LOCAL stores what it can of a bad value and only warns. The warning names the column.
         for _, _, warning in session.rows("SHOW WARNINGS LIMIT 1"):
             raise TealError(f"A value cannot be transferred exactly: {warning}")
-    return table
+        rows += len(batch)
+    return rows
 
 
 def _literals(column: Column, values: pa.Array, by_file: bool) -> pa.Array:
