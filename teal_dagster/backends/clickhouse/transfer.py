@@ -143,8 +143,10 @@ def _insert_by_file(session: ClickHouseBaseSession, table: Relation, batches: It
             for batch in chain([first], batches):
                 writer.write_batch(batch.rename_columns(names))
         source = f"file({session.literal(path)}, ArrowStream, {session.literal(session.definitions(columns))})"
+        # So that memory stays flat, however large the file is.
+        settings = "storage_file_read_method = 'pread', max_insert_threads = 1, max_threads = 1"
         with _inserting():
-            session.execute(f"INSERT INTO {session.sql(table)} SELECT * FROM {source}")
+            session.execute(f"INSERT INTO {session.sql(table)} SELECT * FROM {source} SETTINGS {settings}")
 
 
 def _arriving(column: Column, values: pa.Array, local_zone: str) -> pa.Array:
