@@ -53,7 +53,7 @@ def is_at(project: Project, path: str, file: str) -> bool:
 
 @lru_cache(maxsize=64)
 def _places(root: Path, here: Path, path: str) -> tuple[Path, ...]:
-    return Path(os.path.normpath(root / path)), (here / path).resolve()
+    return () if "\0" in path else (Path(os.path.normpath(root / path)), (here / path).resolve())
 
 
 def _parts(project: Project, term: str) -> tuple[str | None, str, str | None]:

@@ -4,7 +4,7 @@ import random
 import re
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import pytest
 from cluster import Cluster
@@ -113,7 +113,7 @@ def test_selections_against_a_plain_model(duck, seed):
         parents = chance.sample(sorted(ancestors), min(number, chance.randrange(3)))
         duck.model(name, f"select 1 {' '.join(map(ref, parents))}", tags=[tag])
         ancestors[name] = {name}.union(*(ancestors[parent] for parent in parents))
-        for group in (name, "*", f"{name[0]}.*", f"tag:{tag}"):
+        for group in (name, name[2:], "*", f"{name[0]}.*", f"tag:{tag}"):
             groups.setdefault(group, set()).add(name)
     meanings = {}
     for group, names in groups.items():
@@ -131,6 +131,10 @@ def test_selections_against_a_plain_model(duck, seed):
         written = text.replace(",", " ").split()
         if written and all(term in meanings for term in written):
             assert select(project, [text]) == set().union(*map(meanings.get, written)), text
+        elif any(re.search(r"\*|^\d+\+|\+\d+$", term) for term in written if term not in meanings):
+            # The noise made a pattern or a depth, which may match or be refused, but never crash.
+            with suppress(TealError):
+                assert select(project, [text]) <= ancestors.keys()
         else:
             with pytest.raises(TealError, match="matches no model"):
                 select(project, [text])
