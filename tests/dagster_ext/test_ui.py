@@ -43,12 +43,12 @@ def test_materialize_all_then_columns_rows_and_a_failed_check(browser, example, 
 
         page.goto("/asset-groups")
         graph = page.locator("svg").filter(has_text="staging")
-        for stage in {model.stage for model in project.models.values()}:
+        for stage in {model.stage for model in project.built.values()}:
             expect(graph.get_by_text(stage, exact=True)).to_be_visible()
         page.get_by_role("button", name="Materialize all").click()
         run = server.finished()
         assert run["status"] == "SUCCESS"
-        assert steps(run).keys() >= {name.replace(".", "__") for name in project.models}
+        assert steps(run).keys() >= {name.replace(".", "__") for name in project.built}
         page.screenshot(path=tmp_path / "graph.png")
 
         page.goto("/assets/dds/fact_trips")
