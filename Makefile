@@ -14,8 +14,9 @@ RUN_EXAMPLE := DAGSTER_HOME= $(BIN)/teal-dagster run --project-path $(EXAMPLE)
 run: $(VENV)/.installed-base
 	$(RUN_EXAMPLE)
 
+# Many tests wait for a server or a lock, so four workers keep two cores busy.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 4 --dist loadgroup
 
 test-fast: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal -m "not slow"

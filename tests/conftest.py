@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 
@@ -17,6 +18,12 @@ def pytest_collection_modifyitems(items):
         fixtures = set(item.fixturenames)
         if fixtures & {"postgres", "mysql"} or ("workspace_on" in fixtures and "duck" not in fixtures):
             item.add_marker("slow")
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection walks Dagster's modules and all the tests again.
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -58,7 +58,7 @@ def test_a_table_of_that_name_in_another_database_is_no_model(workspace_on):
     ws.model("t.a", "select x from s.z", connection="other")
     assert ws.statuses("--select", "+t.a") == {"t.a": "ok"}
     assert ws.column("t.a", at="other") == [7]
-    assert parents(ws.definitions(), "t", "a") == set()
+    assert parents(ws.definitions(), "t", "a") == {"sources/s/z"}
 
 
 def test_a_circle_is_left_open_with_a_warning(duck):

@@ -63,7 +63,10 @@ def test_models_on_both_sides_and_every_command(pair):
     ]
     assert "007   15" in pair.cli("show", "p.totals")
     assert "007   15" in pair.cli("show", "p.totals", "--query")
-    assert set(pair.statuses("--changed").values()) == {"unchanged"}
+    # A pipeline that runs in memory has nowhere to keep its tests' passes.
+    tested = "unchanged" if pair.connections["default"]["type"] == "duckdb" else "ok"
+    models = dict.fromkeys(["s.shops", "p.totals", "t.best"], "unchanged")
+    assert pair.statuses("--changed") == {**models, "root.one": tested}
     assert set(pair.statuses("--select", "p.*")) == {"p.totals", "root.one"}
     plan = pair.cli("explain")
     for line in [
