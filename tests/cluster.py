@@ -86,6 +86,10 @@ class Cluster:
             admin.execute(f"create database {name} owner teal")
         return {"host": "127.0.0.1", "port": self.port, "database": name, "user": "teal", "password": PASSWORD}
 
+    def drop_database(self, name):
+        with connect(self.port, "postgres", "postgres") as admin:
+            admin.execute(f"drop database if exists {name} with (force)")
+
     def reader(self, config):
         """Return the config with a role that has no rights yet."""
         with connect(self.port, "postgres", "postgres") as admin:

@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+from functools import partial
 
 import pytest
 from cluster import Cluster, free_port, server_binaries
@@ -76,7 +77,12 @@ def workspace_on(request, tmp_path):
             return {"path": f"store/{name}_db.duckdb"}
         if kind == "clickhouse":
             return {"path": "store/clickhouse"}
-        return request.getfixturevalue(kind).new_database()
+        server = request.getfixturevalue(kind)
+        made = server.new_database()
+        if kind == "postgres":
+            # Each is 300 files. Hundreds of them, once they have reached the disk, take minutes to delete.
+            request.addfinalizer(partial(server.drop_database, made["database"]))
+        return made
 
     def make(*types, folder="project"):
         names = zip(("default", "other"), types, strict=False)
