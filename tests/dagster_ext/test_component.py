@@ -8,6 +8,8 @@ import yaml
 from server import environment, new_home
 from workspace import ref
 
+pytestmark = pytest.mark.slow
+
 PYPROJECT = """
 [project]
 name = "platform"

@@ -21,6 +21,8 @@ from teal_dagster import teal_executor
 from teal_dagster.dagster_ext import event_log
 from teal_dagster.dagster_ext.event_log import PooledEventLogStorage
 
+pytestmark = pytest.mark.slow
+
 
 def on_threads(*assets):
     return dg.Definitions(assets=assets, executor=teal_executor)
@@ -131,7 +133,6 @@ def test_ephemeral_keeps_no_history(duck):
     assert not (duck.root / ".teal").exists()
 
 
-@pytest.mark.slow
 def test_the_multiprocess_executor_agrees_on_the_task(duck, tmp_path):
     for name in ("s.a", "s.b"):
         duck.model(name, "select '{{ TaskID }} {{ TaskUUID }} {{ InstanceUUID }}' as task")
@@ -154,7 +155,6 @@ def test_json_lines(duck):
     assert (summary["models"], summary["exit_status"]) == ({"ok": 1}, 0)
 
 
-@pytest.mark.slow
 def test_a_terminal_shows_progress_and_a_pipe_plain_lines(duck):
     duck.model("s.a", "select * from range(1200)")
     assert re.fullmatch(r"ok +s\.a +table +1,200 rows +[\d.]+ s\n\nModels: 1 ok\. Took [\d.]+ s\.\n", duck.run())

@@ -12,6 +12,8 @@ from dagster._core.test_utils import create_run_for_test
 from teal_dagster.dagster_ext.instance import open_instance
 from teal_dagster.testing.bench import ref
 
+pytestmark = pytest.mark.slow
+
 A, DAYS = dg.AssetKey(["s", "a"]), dg.AssetKey(["s", "days"])
 CHECK = dg.AssetCheckKey(A, "total__not_null")
 START = datetime.now(UTC).date() - timedelta(days=3)

@@ -12,6 +12,8 @@ from workspace import ENDLESS, read_until, ref, wait_until
 
 from teal_dagster.dagster_ext.instance import open_instance
 
+pytestmark = pytest.mark.slow
+
 TRANSLATED = """
 import os
 import dagster as dg
@@ -58,7 +60,6 @@ def test_a_definitions_py_that_fails_is_a_warning(duck):
     assert duck.column("s.a") == [1]
 
 
-@pytest.mark.slow
 def test_a_killed_run_fails_by_itself_and_frees_its_pool(duck, tmp_path, monkeypatch):
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("DAGSTER_HOME", str(tmp_path / "home"))

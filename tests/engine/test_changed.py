@@ -12,6 +12,8 @@ from workspace import ref
 from teal_dagster.backends import inspector
 from teal_dagster.engine.changes import marks
 
+pytestmark = pytest.mark.slow
+
 
 def built(workspace, *args, **options):
     statuses = workspace.statuses("--changed", *args, **options)

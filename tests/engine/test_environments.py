@@ -8,6 +8,8 @@ from workspace import ref
 
 from teal_dagster import teal_definitions
 
+pytestmark = pytest.mark.slow
+
 PIPELINE = {
     "input": [{"name": "a", "format": "teal", "path": "s.a"}],
     "output": [{"name": "a", "format": "csv", "path": "out/log.csv", "mode": "append"}],

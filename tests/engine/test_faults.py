@@ -14,6 +14,8 @@ from teal_dagster.errors import TealError
 from teal_dagster.loader.load import load_project
 from teal_dagster.project.selection import select
 
+pytestmark = pytest.mark.slow
+
 LIMITED = """
 import resource, sys
 from teal_dagster.__main__ import start
@@ -23,7 +25,6 @@ start()
 """
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("postgres")  # For its skip.
 def test_postgres_restarts_in_mid_run(tmp_path):
     with Cluster() as cluster:
@@ -56,7 +57,6 @@ def run_on_a_full_disk(ws, size, *args):
     return done.stdout
 
 
-@pytest.mark.slow
 def test_a_full_disk_under_the_database(duck):
     sql = "select md5(i::text) as x from range({{ Input.rows }}) t(i)"
     duck.model("s.a", sql)

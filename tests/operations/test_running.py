@@ -6,6 +6,8 @@ from workspace import ref
 from teal_dagster import TealError, load_project
 from teal_dagster.project.selection import select
 
+pytestmark = pytest.mark.slow
+
 
 def test_selections(duck, monkeypatch):
     chain = ["s.a", "s.b", "mart.by_day", "mart.by_shop", "mart.a"]

@@ -7,6 +7,8 @@ from workspace import ref
 
 from teal_dagster import TealError, explain
 
+pytestmark = pytest.mark.slow
+
 FILE = "assets/pipelines/p.yaml"
 TYPED = {"header": True, "inferSchema": True}
 

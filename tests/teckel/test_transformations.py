@@ -9,6 +9,8 @@ from workspace import REPOSITORY
 
 from teal_dagster.teckel.operations import OPERATIONS, REFUSED
 
+pytestmark = pytest.mark.slow
+
 N = None
 TABLES = {
     "a": "(1, 'x', 10), (2, 'x', null), (3, null, 30), (null, 'y', 10)) t(id, k, n)",
