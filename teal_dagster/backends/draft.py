@@ -129,6 +129,9 @@ class Draft:
     def expect_increment(self) -> None:
         """Called before an incremental's table is replaced, since others may count on it only to gain rows."""
 
+    def lock_view(self) -> None:
+        """Called before the tables below a view are refilled. Readers lock the view first, and so must we."""
+
     def expect_retyping(self) -> None:
         """Called before any table is read, when `alter` may follow with a retyped column."""
 

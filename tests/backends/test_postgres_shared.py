@@ -79,6 +79,23 @@ def test_the_users_lock_timeout_ends_the_wait(pg):
     assert pg.column("s.a") == [len("1s")]
 
 
+def test_a_view_on_a_copy_locks_in_the_order_that_its_readers_do(workspace_on):
+    ws = workspace_on("postgres", "duckdb")
+    ws.model("s.a", "select 1 as x", connection="other")
+    ws.model("s.v", f"select x from {ref('s.a')}", "view")
+    ws.run()
+    ws.model("s.a", "select 2 as x", connection="other")
+    with ws.connect() as reader:
+        # Holds the view and not yet the copy below it, as a reader does for a moment.
+        reader.execute("set lock_timeout = '10s'; begin; comment on view s.v is 'held'")
+        with ws.process("run", "--ephemeral") as process:
+            read_until(process, "Waiting for a lock")
+            assert reader.execute("select x from s.v").fetchall() == [(1,)]
+            reader.execute("rollback")
+            assert process.wait(60) == 0, process.stdout.read()
+    assert ws.column("s.v") == [2]
+
+
 def test_a_deadlock_is_still_found(pg):
     pg.sql("create table one (x int); create table two (x int)")
     pg.model("s.a", "truncate one; truncate two", "custom")

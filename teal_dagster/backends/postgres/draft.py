@@ -153,6 +153,12 @@ class PostgresDraft(Draft):
         name = f"_teal_view_{hashlib.sha256(self.target.name.encode()).hexdigest()[:16]}"
         return f"{self.session.sql(Relation(self.target.schema, name))}()"
 
+    def lock_view(self) -> None:
+        if self.stored == "view":
+            # This changes nothing. LOCK TABLE would also lock all that the view reads.
+            schema = self.session.quote(self.target.schema or "")
+            self._locking(lambda: self.session.execute(f"ALTER VIEW {self.sql} SET SCHEMA {schema}"))
+
     def expect_retyping(self) -> None:
         self._lock_shapes()
 

@@ -10,6 +10,8 @@ from teal_dagster.project.model import ViewModel
 
 class ViewMaterializer(QueryMaterializer[ViewModel]):
     def store(self, query: str) -> None:
+        if self.copies:
+            self.draft.lock_view()
         # A view cannot read a temporary table.
         for name, copy in self.copies.items():
             lasting = self.project.resolver.copy_table(self.model, self.project.models[name])
