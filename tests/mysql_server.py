@@ -27,7 +27,13 @@ class MySQLServer:
     def __enter__(self):
         self.home, self.authority = Path(tempfile.mkdtemp()), trustme.CA()
         self.authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(self.home / "server.pem")
-        common = ["--no-defaults", f"--datadir={self.home}/data", f"--user={getpass.getuser()}"]
+        # A server that starts deletes the temporary tables that it finds, so each has its own folder for them.
+        common = [
+            "--no-defaults",
+            f"--datadir={self.home}/data",
+            f"--tmpdir={self.home}",
+            f"--user={getpass.getuser()}",
+        ]
         create = ["mariadb-install-db", *common, "--auth-root-authentication-method=normal", "--skip-test-db"]
         if "TEAL_TEST_MYSQLD" in os.environ:
             create = [mysql_binary(), *common, "--initialize-insecure"]
