@@ -12,10 +12,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import yaml
-from benchmarks.generator.teal import ref
 
 from benchmarks import BenchmarkError, options
 from benchmarks.generator import teal, write_files
+from benchmarks.generator.teal import ref
 from benchmarks.process import Command, execute
 from benchmarks.project import OURS, our_command
 from benchmarks.report import machine, progress, table
