@@ -56,7 +56,9 @@ $(BIN)/uv:
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 
-# One stamp for each extra; "base" is the package with none.
+# One stamp for each extra; "base" is the package with none. uv compiles no editable package, and where
+# PYTHONDONTWRITEBYTECODE is set, every process would do so again.
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --editable '.$(filter-out [base],[$*])'
+	$(BIN)/python -m compileall -q teal_dagster
 	@touch $@
