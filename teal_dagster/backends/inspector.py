@@ -33,6 +33,8 @@ class Inspector:
     digests_quickly: ClassVar[bool] = False
     #: Whether count(*) needs no scan.
     counts_quickly: ClassVar[bool] = True
+    #: Whether all views can be read at once, whatever others do to them meanwhile.
+    lists_views: ClassVar[bool] = True
 
     def __init__(self, session: Queries) -> None:
         self.session = session

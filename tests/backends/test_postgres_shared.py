@@ -96,6 +96,15 @@ def test_a_view_on_a_copy_locks_in_the_order_that_its_readers_do(workspace_on):
     assert ws.column("s.v") == [2]
 
 
+def test_a_lock_below_a_view_that_no_model_reads_stops_nothing(pg):
+    pg.connections["default"]["config"]["init_sql"] = ["set lock_timeout = '1s'"]
+    pg.sql("create table theirs (x int); create view on_theirs as select x from theirs")
+    with pg.connect() as holder:
+        holder.execute("begin; lock table theirs")
+        build_a_and_its_view(pg)
+        assert pg.statuses("--changed") == {"s.a": "unchanged", "s.v": "unchanged"}
+
+
 def test_a_deadlock_is_still_found(pg):
     pg.sql("create table one (x int); create table two (x int)")
     pg.model("s.a", "truncate one; truncate two", "custom")

@@ -10,6 +10,8 @@ _OWN_SCHEMAS = "('pg_catalog', 'information_schema')"
 
 class PostgresInspector(Inspector):
     counts_quickly = False
+    # Reading a definition waits for locks on the view's tables, and fails if one is dropped just then.
+    lists_views = False
 
     def views(self, only: Relation | None = None) -> dict[Relation, str]:
         named = f"AND c.oid = {self._oid(only)}" if only else ""

@@ -59,7 +59,10 @@ class Subjects:
         """Return a table, or a view's definition."""
         if not (session := self.session(connection)):
             return Versioned(None)
-        if (definition := self._views(connection).get(_key(session, relation))) is not None:
+        views, key = self._views(connection), _key(session, relation)
+        if not (session.inspector.lists_views or key in views):
+            views.setdefault(key, next(iter(session.inspector.views(relation).values()), None))
+        if (definition := views.get(key)) is not None:
             return Versioned(definition)
         # Others write to a server while we run.
         lasts = session.backend.locks_a_file or self.at_rest
@@ -160,13 +163,14 @@ class Subjects:
                 return name
         return None
 
-    def _views(self, connection: str) -> dict[Relation, str]:
+    def _views(self, connection: str) -> dict[Relation, str | None]:
         memory, session = self._memory(connection), self.session(connection)
         assert session
         with self.run.seen_lock:
             if "views" not in memory:
-                memory["views"] = {_key(session, one): sql for one, sql in session.inspector.views().items()}
-        views: dict[Relation, str] = memory["views"]
+                listed = session.inspector.views() if session.inspector.lists_views else {}
+                memory["views"] = {_key(session, one): sql for one, sql in listed.items()}
+        views: dict[Relation, str | None] = memory["views"]
         return views
 
     def _memory(self, connection: str) -> dict[object, Any]:
